@@ -1,0 +1,1 @@
+"""Shardflow: Map/Reduce data workflows on Kubernetes and on a laptop."""

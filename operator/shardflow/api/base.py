@@ -1,0 +1,117 @@
+"""What every resource shares: strict camelCase fields, names, and errors a person can act on."""
+
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+
+from shardflow.errors import InputError, suggest
+
+GROUP = "shardflow.io"
+VERSION = "v1alpha1"
+_MOST_ERRORS_SHOWN = 10
+
+
+def check_resource_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?", name):
+        raise ValueError(
+            f"'{name}' is not a valid name: use at most 63 lower-case letters, digits, '-' and '.', "
+            "starting and ending with a letter or digit"
+        )
+    return name
+
+
+def _check_identifier(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,62}", name):
+        raise ValueError(f"'{name}' must work as a name in SQL, Python and the environment: use letters, digits and _")
+    return name
+
+
+ResourceName = Annotated[str, AfterValidator(check_resource_name)]
+Identifier = Annotated[str, AfterValidator(_check_identifier)]
+
+
+def require_distinct(names: Iterable[str], what: str) -> None:
+    """SQL, Delta and environment variables all fold case, so names must differ by more than that."""
+    seen: set[str] = set()
+    for name in names:
+        if name.lower() in seen:
+            raise ValueError(f"{what} '{name}' appears twice: rename or remove one")
+        seen.add(name.lower())
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+        frozen=True,
+        defer_build=True,
+    )
+
+    @classmethod
+    def parse(cls, document: object, where: str) -> Self:
+        """Validates `document`, or raises an InputError that names `where` and each wrong field."""
+        try:
+            return cls.model_validate(document)
+        except ValidationError as error:
+            problems = [_describe(problem, where) for problem in error.errors()[:_MOST_ERRORS_SHOWN]]
+            raise InputError("\n".join(problems)) from None
+
+    def document(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+class Spec(Model):
+    """A part of a manifest. A field it does not know is a mistake, never ignored."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_fields(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for name in given:
+                if name not in known and name not in cls.model_fields:
+                    raise ValueError(f"unknown field '{name}': {suggest(str(name), known)}")
+        return given
+
+    def _exactly_one_of(self, *fields: str) -> None:
+        given = [to_camel(field) for field in fields if getattr(self, field) is not None]
+        if len(given) != 1:
+            found = f", not {' and '.join(given)}" if given else ""
+            raise ValueError(f"set exactly one of {', '.join(map(to_camel, fields))}{found}")
+
+
+class Metadata(Model):
+    name: ResourceName
+    namespace: str | None = None
+    labels: dict[str, str] | None = None
+    annotations: dict[str, str] | None = None
+
+
+class Resource(Spec):
+    api_version: Literal["shardflow.io/v1alpha1"]
+    metadata: Metadata
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_status(cls, given: Any) -> Any:
+        """What `kubectl get -o yaml` prints is a valid manifest."""
+        return {k: v for k, v in given.items() if k != "status"} if isinstance(given, dict) else given
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+
+def _describe(problem: Any, where: str) -> str:
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in problem["loc"]).lstrip(".")
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "missing":
+        message = "this field is required"
+    elif problem["type"] == "string_type" and isinstance(problem["input"], bool | int | float):
+        message = f"YAML read this as {problem['input']!r}, not as text: put it in quotes"
+    return f"{where}: {path}: {message}" if path else f"{where}: {message}"

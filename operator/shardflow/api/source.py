@@ -1,0 +1,55 @@
+"""Where a dataset's files are, and what settles an ambiguous one."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from shardflow.api.base import Spec
+
+Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "delta", "file"]
+
+
+class ReadOptions(Spec):
+    """How to read a file. Each is needed only when the file leaves it open."""
+
+    format: Format | None = None
+    """The files' format; `file` keeps them as opaque files. Default: from the extension."""
+    delimiter: str | None = Field(None, min_length=1, max_length=1)
+    """The character between CSV fields. Default: detected."""
+    encoding: str | None = None
+    """The text encoding, such as cp1252 or utf-16. Default: UTF-8."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark of numbers in CSV."""
+    date_order: Literal["DMY", "MDY"] | None = None
+    """Whether 01/02/2024 has the day or the month first."""
+    header_line: int | None = Field(None, ge=1)
+    """The line of a CSV file that holds the column names. Default: detected."""
+
+
+class SecretName(Spec):
+    """A Secret in the same namespace."""
+
+    name: str
+    """The Secret's name."""
+
+
+class Source(ReadOptions):
+    """Files that fill a dataset."""
+
+    uri: str = Field(min_length=1, max_length=2048)
+    """A path relative to the manifest, s3:// or https://. `{x}` captures a column; `*` and `**` are globs."""
+    secret_ref: SecretName | None = None
+    """For s3://, holds AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and optionally AWS_SESSION_TOKEN, AWS_REGION and
+    AWS_ENDPOINT_URL. For https://, holds AUTHORIZATION, the value of that header."""
+    on_missing: Literal["keep", "delete"] = "keep"
+    """What happens to the rows of a file that has vanished."""
+
+
+SOURCE_SECRET_KEYS = (
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_REGION",
+    "AWS_ENDPOINT_URL",
+    "AUTHORIZATION",
+)

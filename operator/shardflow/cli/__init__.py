@@ -1,0 +1,1 @@
+"""The `shardflow` and `kubectl shardflow` commands."""

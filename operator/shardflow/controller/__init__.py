@@ -1,0 +1,1 @@
+"""The operator: reconciles resources into pods, Jobs, Secrets and status."""

@@ -1,0 +1,1 @@
+"""Collections as Delta tables: tokens, layout, ingest and commits."""

@@ -1,0 +1,1 @@
+"""Running a workflow: the driver, the task bodies and the pools they run in."""
