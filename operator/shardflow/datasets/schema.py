@@ -1,0 +1,270 @@
+"""Column types: their names, their one physical form, what Delta can hold, and how differing ones combine."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+import pyarrow as pa
+from pyarrow import types
+
+from shardflow.datasets.formats.casting import convert, is_listlike
+from shardflow.errors import InputError, suggest
+
+UNSETTLED = b"shardflow.unsettled"
+"""Field metadata on a column that a reader left as text: the name of the type that its values look like."""
+
+_MOST_DIGITS = 38
+_MOST_NESTING = 32
+_UNITS = ("s", "ms", "us", "ns")
+_NAMES = {
+    pa.string(): ("string", "text", "str", "varchar", "utf8"),
+    pa.int64(): ("integer", "int", "long", "bigint", "int64"),
+    pa.int32(): ("int32",),
+    pa.int16(): ("int16", "smallint", "short"),
+    pa.int8(): ("int8", "tinyint", "byte"),
+    pa.float64(): ("double", "float", "number", "real", "float64"),
+    pa.float32(): ("float32",),
+    pa.bool_(): ("boolean", "bool"),
+    pa.date32(): ("date",),
+    pa.timestamp("us"): ("timestamp", "datetime", "timestamp_ntz"),
+    pa.timestamp("us", "UTC"): ("timestamptz",),
+    pa.binary(): ("binary", "bytes", "blob"),
+}
+_TYPES = {name: type for type, names in _NAMES.items() for name in names}
+_PLAIN_FORMS = {
+    pa.large_string().id: pa.string(),
+    pa.string_view().id: pa.string(),
+    pa.large_binary().id: pa.binary(),
+    pa.binary_view().id: pa.binary(),
+}
+_SIGNED = {8: pa.int8(), 16: pa.int16(), 32: pa.int32(), 64: pa.int64(), 128: pa.decimal128(20, 0)}
+_STORED_FORMS = {
+    **{type.id: _SIGNED[type.bit_width * 2] for type in (pa.uint8(), pa.uint16(), pa.uint32(), pa.uint64())},
+    pa.float16().id: pa.float32(),
+    pa.date64().id: pa.date32(),
+    pa.time32("s").id: pa.string(),
+    pa.time64("us").id: pa.string(),
+    pa.duration("s").id: pa.decimal128(28, 9),
+    pa.binary(1).id: pa.binary(),
+}
+_ALWAYS_STORABLE = {type.id for type in (pa.null(), *_NAMES) if not types.is_timestamp(type)}
+
+
+def parse_type(name: str) -> pa.DataType:
+    """The type that an entry of `columns` names."""
+    spelling = name.strip().lower()
+    if found := re.fullmatch(r"(?:decimal|numeric) *\( *([0-9]{1,9}) *(?:, *([0-9]{1,9}) *)?\)", spelling):
+        precision, scale = int(found[1]), int(found[2] or 0)
+        if not 1 <= precision <= _MOST_DIGITS or scale > precision:
+            raise InputError(f"'{name}' is not a type: a decimal has 1 to 38 digits, and no more after the point")
+        return pa.decimal128(precision, scale)
+    if spelling.startswith(("decimal", "numeric")):
+        raise InputError(f"'{name}' is not a type: give the digits in all and after the point, as in decimal(18,2)")
+    if spelling not in _TYPES:
+        raise InputError(f"'{name}' is not a type: {suggest(spelling, [*_TYPES, 'decimal(18,2)'])}")
+    return _TYPES[spelling]
+
+
+def type_name(type: pa.DataType) -> str:
+    """What users call the type."""
+    if types.is_decimal(type):
+        return f"decimal({type.precision},{type.scale})"
+    if types.is_struct(type):
+        return "struct<" + ", ".join(f"{field.name}: {type_name(field.type)}" for field in type) + ">"
+    if types.is_map(type):
+        return f"map<{type_name(type.key_type)}, {type_name(type.item_type)}>"
+    if is_listlike(type):
+        return f"list<{type_name(type.value_type)}>"
+    return _NAMES[type][0] if type in _NAMES else str(type)
+
+
+def plain(table: pa.Table) -> pa.Table:
+    """The same values in the one physical form of each logical type, nullable and without metadata."""
+    return _retyped(table, _plain_type)
+
+
+def storable(table: pa.Table) -> pa.Table:
+    """The same values in types that Delta holds. The result's types depend on the table's types alone."""
+    _require_usable_names(table.schema.names, "")
+    return _retyped(table, _storable_type)
+
+
+def delta_schema(schema: pa.Schema) -> pa.Schema:
+    """A storable schema without the null type, which Delta lacks."""
+
+    def without_null(type: pa.DataType, column: str) -> pa.DataType:
+        return pa.string() if types.is_null(type) else _with_children(type, column, without_null)
+
+    return pa.schema([(field.name, without_null(field.type, field.name)) for field in schema])
+
+
+def merge_schemas(schemas: Iterable[pa.Schema], as_text: bool = False) -> pa.Schema:
+    """All columns, each with the narrowest type that holds it everywhere. With `as_text`, string is the last resort."""
+    distinct: list[pa.Schema] = []
+    for schema in schemas:
+        if not distinct or not schema.equals(distinct[-1], check_metadata=True):
+            distinct.append(schema)
+    return pa.schema(_merge_fields(distinct, "", as_text))
+
+
+def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The table with exactly these columns, null where it lacks one. A value that would change is an error."""
+    if table.schema.equals(schema, check_metadata=True):
+        return table
+    if not len(schema):
+        return table.select([])
+    names = table.schema.names
+    exact = {name: index for index, name in enumerate(names)}
+    folded = {name.lower(): index for index, name in enumerate(names)}
+    columns = []
+    for field in schema:
+        index = exact.get(field.name, folded.get(field.name.lower()))
+        column = pa.chunked_array([pa.nulls(len(table))]) if index is None else table.column(index)
+        columns.append(_converted(column, field.type, field.name))
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+_Retype = Callable[[pa.DataType, str], pa.DataType]
+
+
+def _retyped(table: pa.Table, retype: _Retype) -> pa.Table:
+    schema = pa.schema([(field.name, retype(field.type, field.name)) for field in table.schema])
+    if table.schema.equals(schema, check_metadata=True) or not len(schema):
+        return table
+    columns = [_converted(column, field.type, field.name) for column, field in zip(table.columns, schema, strict=True)]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def _converted(column: pa.ChunkedArray, type: pa.DataType, name: str) -> pa.ChunkedArray:
+    try:
+        return convert(column, type)
+    except (pa.ArrowException, ValueError) as error:
+        raise InputError(
+            f"column '{name}' ({type_name(column.type)}) cannot become {type_name(type)} without loss: {error}; "
+            "convert or round it first, or make it a string"
+        ) from None
+
+
+def _with_children(type: pa.DataType, column: str, retype: _Retype) -> pa.DataType:
+    if not type.num_fields:
+        return type
+    if types.is_struct(type):
+        return pa.struct([(field.name, retype(field.type, f"{column}.{field.name}")) for field in type])
+    if types.is_map(type):
+        return pa.map_(retype(type.key_type, column), retype(type.item_type, column))
+    return pa.list_(retype(type.value_type, column)) if is_listlike(type) else type
+
+
+def _plain_type(type: pa.DataType, column: str) -> pa.DataType:
+    if type.id in _ALWAYS_STORABLE:
+        return type
+    if isinstance(type, pa.BaseExtensionType):
+        return pa.bool_() if type == pa.bool8() else _plain_type(type.storage_type, column)
+    if types.is_dictionary(type) or types.is_run_end_encoded(type):
+        return _plain_type(type.value_type, column)
+    if types.is_decimal(type) and type.precision <= _MOST_DIGITS:
+        return pa.decimal128(type.precision, type.scale)
+    if types.is_fixed_size_list(type):
+        return pa.list_(_plain_type(type.value_type, column), type.list_size)
+    return _PLAIN_FORMS.get(type.id) or _with_children(type, column, _plain_type)
+
+
+def _storable_type(type: pa.DataType, column: str, depth: int = 0) -> pa.DataType:
+    if type.id in _ALWAYS_STORABLE:
+        return type
+    if depth > _MOST_NESTING:
+        raise InputError(f"column '{column}' is nested more than {_MOST_NESTING} deep: flatten it or make it a string")
+    type = _plain_type(type, column)
+    if types.is_timestamp(type):
+        return pa.timestamp("us", "UTC" if type.tz else None)
+    if types.is_decimal(type):
+        return _decimal([type]) or pa.string()
+    if types.is_interval(type) or types.is_union(type) or type == pa.struct([]):
+        raise InputError(
+            f"column '{column}' has the type {type}, which a Delta table cannot hold: make it a number or a string"
+        )
+    if types.is_struct(type):
+        _require_usable_names(type.names, f"{column}.")
+    return _STORED_FORMS.get(type.id) or _with_children(
+        type, column, lambda child, name: _storable_type(child, name, depth + 1)
+    )
+
+
+def _require_usable_names(names: Sequence[str], parent: str) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        if not name:
+            raise InputError(f"column '{parent}' has an empty name: give it one")
+        if name.lower() in seen:
+            raise InputError(
+                f"columns '{parent}{seen[name.lower()]}' and '{parent}{name}' have the same name, "
+                "since case does not count: rename one"
+            )
+        seen[name.lower()] = name
+
+
+def _merge_fields(groups: Iterable[Iterable[pa.Field]], parent: str, as_text: bool) -> list[pa.Field]:
+    found: dict[str, tuple[str, list[pa.DataType]]] = {}
+    for fields in groups:
+        for field in fields:
+            looks_like = (field.metadata or {}).get(UNSETTLED)
+            type = parse_type(looks_like.decode()) if looks_like else field.type
+            seen = found.setdefault(field.name.lower(), (field.name, []))[1]
+            if type not in seen:
+                seen.append(type)
+    return [pa.field(name, _merge_types(seen, parent + name, as_text)) for name, seen in found.values()]
+
+
+def _merge_types(found: Iterable[pa.DataType], column: str, as_text: bool) -> pa.DataType:
+    kinds = list(dict.fromkeys(_plain_type(type, column) for type in found if not types.is_null(type)))
+    if len(kinds) < 2:
+        return kinds[0] if kinds else pa.null()
+    if all(map(types.is_struct, kinds)):
+        return pa.struct(_merge_fields(kinds, f"{column}.", as_text))
+    if all(map(types.is_map, kinds)):
+        keys = _merge_types((type.key_type for type in kinds), column, as_text)
+        return pa.map_(keys, _merge_types((type.item_type for type in kinds), column, as_text))
+    if all(map(is_listlike, kinds)):
+        return pa.list_(_merge_types((type.value_type for type in kinds), column, as_text))
+    merged = _widest_number(kinds) or _widest_time(kinds)
+    if merged is None and not as_text:
+        names = " and ".join(sorted(map(type_name, kinds)))
+        raise InputError(f"column '{column}' has the types {names}, and no type holds them all: convert it to one")
+    return merged or pa.string()
+
+
+def _widest_number(kinds: Sequence[pa.DataType]) -> pa.DataType | None:
+    if not all(types.is_integer(type) or types.is_floating(type) or types.is_decimal(type) for type in kinds):
+        return None
+    if any(map(types.is_floating, kinds)):
+        narrow = all(type == pa.float32() or type.bit_width <= 16 for type in kinds)
+        return pa.float32() if narrow else pa.float64()
+    if any(map(types.is_decimal, kinds)):
+        return _decimal(kinds)
+    if all(map(types.is_unsigned_integer, kinds)):
+        return max(kinds, key=lambda type: type.bit_width)
+    return _SIGNED[max(type.bit_width * (1 + types.is_unsigned_integer(type)) for type in kinds)]
+
+
+def _decimal(kinds: Sequence[pa.DataType]) -> pa.DataType | None:
+    """The narrowest decimal that holds these decimals and integers, if there is one."""
+    whole = scale = 0
+    for type in kinds:
+        if types.is_decimal(type):
+            whole, scale = max(whole, type.precision - type.scale), max(scale, type.scale)
+        else:
+            whole = max(whole, len(str(2 ** (type.bit_width - types.is_signed_integer(type)))))
+    return pa.decimal128(whole + scale, scale) if whole + scale <= _MOST_DIGITS else None
+
+
+def _widest_time(kinds: Sequence[pa.DataType]) -> pa.DataType | None:
+    if all(map(types.is_date, kinds)):
+        return pa.date32()
+    if all(map(types.is_time, kinds)) or all(map(types.is_duration, kinds)):
+        return max(kinds, key=lambda type: _UNITS.index(type.unit))
+    if not all(types.is_date(type) or types.is_timestamp(type) for type in kinds):
+        return None
+    unit = max((type.unit for type in kinds if types.is_timestamp(type)), key=_UNITS.index)
+    zones = {getattr(type, "tz", None) for type in kinds}
+    if len(zones) == 1:
+        return pa.timestamp(unit, zones.pop())
+    return None if None in zones else pa.timestamp(unit, "UTC")  # a time without a zone names no instant
