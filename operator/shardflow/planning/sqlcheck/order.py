@@ -1,0 +1,128 @@
+"""Where a plan's result could depend on the order in which DuckDB happens to hold rows.
+
+On one thread, scans, filters, projections and UNNEST keep the input's order, and an aggregate folds each group's rows in
+the order they reach it. Joins, grouping and sorts do not keep it: how they arrange a key's rows depends on the other
+keys in the partition. So does the rounding of a moving float sum, which DuckDB adds up in a tree over the whole partition.
+"""
+
+from dataclasses import dataclass, field
+
+from shardflow.planning.sqlcheck.tree import Node, function_name, kind, walk
+
+# The field of a struct that, as the last sort term, leaves no ties between rows that can be told apart.
+TIE_BREAK = "shardflow_tie"
+
+RANKS = {"rank", "dense_rank", "rank_dense", "percent_rank", "cume_dist"}
+# Their meaning is the order itself, so no other order may be put in its place.
+SEQUENCES = {"first", "last", "list", "array_agg", "string_agg", "group_concat", "listagg"}
+_ORDER_FREE = {
+    *("count", "count_star", "count_if", "countif", "regr_count", "min", "max", "bool_and", "bool_or"),
+    *("bit_and", "bit_or", "bit_xor", "histogram", "histogram_exact", "approx_count_distinct"),
+    *("median", "mad", "quantile", "quantile_cont", "quantile_disc"),
+}
+_EXACT_UNLESS_FLOAT = {"sum", "avg", "mean"}
+_STREAMING = {"PROJECTION", "FILTER", "UNNEST", "LIMIT", "SAMPLE", "GET", "DUMMY_SCAN", "EXPRESSION_GET", "CHUNK_GET"}
+
+
+@dataclass
+class Order:
+    """What `study` found."""
+
+    is_split: bool
+    keeps_input_order: bool = False
+    aggregates: set[str] = field(default_factory=set)  # those that see their rows in no settled order
+    windows: set[str] = field(default_factory=set)
+    unordered_windows: set[str] = field(default_factory=set)  # those that count rows but have no ORDER BY at all
+    picks_among_ties: bool = False  # DISTINCT ON and ASOF JOIN
+    _ctes: dict[int, bool] = field(default_factory=dict)
+
+    @property
+    def is_settled(self) -> bool:
+        return not (self.aggregates or self.windows or self.picks_among_ties)
+
+    def visit(self, node: Node) -> bool:
+        """Whether the operator yields rows in an order that follows from the inputs alone."""
+        name = kind(node)
+        if name == "MATERIALIZED_CTE":
+            self._ctes[node["table_index"]] = self.visit(node["children"][0])
+            return self.visit(node["children"][1])
+        if name == "CTE_REF":
+            return self._ctes.get(node["cte_index"], False)
+        ordered = all([self.visit(child) for child in node.get("children", [])])
+        if name == "WINDOW":
+            return self._visit_windows(node["expressions"], ordered)
+        if name == "AGGREGATE_AND_GROUP_BY":
+            calls = node.get("expressions", [])
+            self.aggregates |= {function_name(call) for call in calls if not _aggregate_is_settled(call, ordered)}
+        if node.get("distinct_type") == "DISTINCT_ON":
+            orders = (node.get("order_by") or {}).get("orders")
+            self.picks_among_ties |= not (_breaks_ties(orders) if orders else ordered)
+        self.picks_among_ties |= name == "ASOF_JOIN"
+        if name == "UNION":
+            return ordered and node["setop_all"]
+        return ordered and (name in _STREAMING or (name == "ORDER_BY" and not self.is_split))
+
+    def _visit_windows(self, windows: list[Node], ordered: bool) -> bool:
+        if ordered and not any(window.get("partitions") or window.get("orders") for window in windows):
+            return True
+        for window in windows:
+            if not _window_is_settled(window):
+                name = window_name(window)
+                self.windows.add(name)
+                counts_rows = kind(window) != "WINDOW_AGGREGATE" or name in SEQUENCES or has_row_frame(window)
+                if counts_rows and not window.get("orders") and not window.get("arg_orders"):
+                    self.unordered_windows.add(name)
+        return False
+
+
+def study(plan: Node, is_split: bool) -> Order:
+    order = Order(is_split)
+    order.keeps_input_order = order.visit(plan)
+    return order
+
+
+def window_name(window: Node) -> str:
+    return function_name(window) or kind(window).removeprefix("WINDOW_").lower()
+
+
+def has_row_frame(window: Node) -> bool:
+    return "ROWS" in window["start"] + window["end"]
+
+
+def spans_partition(window: Node) -> bool:
+    ends = {"UNBOUNDED_FOLLOWING"} if window.get("orders") else {"UNBOUNDED_FOLLOWING", "CURRENT_ROW_RANGE"}
+    return window["start"] == "UNBOUNDED_PRECEDING" and window["end"] in ends and window["exclude_clause"] == "NO_OTHER"
+
+
+def is_order_free(call: Node) -> bool:
+    name = function_name(call)
+    if any(node.get("collation") for node in walk(call.get("children"))):
+        return name.startswith("count")
+    if name in _EXACT_UNLESS_FLOAT:
+        return call["arguments"][0]["id"] not in ("FLOAT", "DOUBLE")
+    return name in _ORDER_FREE
+
+
+def _breaks_ties(orders: list[Node] | None) -> bool:
+    types = [term["expression"].get("return_type") for term in orders or []]
+    return any(node.get("first") == TIE_BREAK for node in walk(types))
+
+
+def _aggregate_is_settled(call: Node, input_is_ordered: bool) -> bool:
+    orders = (call.get("order_bys") or {}).get("orders")
+    if is_order_free(call):
+        return True
+    if call["aggregate_type"] == "DISTINCT":
+        return len(orders or []) >= len(call["children"])
+    return _breaks_ties(orders) if orders else input_is_ordered
+
+
+def _window_is_settled(window: Node) -> bool:
+    name, is_aggregate = window_name(window), kind(window) == "WINDOW_AGGREGATE"
+    if is_aggregate and is_order_free(window):
+        return not has_row_frame(window) or _breaks_ties(window.get("orders"))
+    if window.get("arg_orders"):
+        return is_aggregate and spans_partition(window) and _breaks_ties(window["arg_orders"])
+    if name in RANKS:
+        return True
+    return _breaks_ties(window.get("orders")) and (not is_aggregate or (name in SEQUENCES and not window["distinct"]))

@@ -1,0 +1,164 @@
+"""Rewrites a syntax tree so that ties in its sorts fall the same way in any partition.
+
+Rows that come straight from inputs tie in input order; other rows tie by their values. This only has to be right, not
+complete: `order.study` judges the plan again afterwards.
+"""
+
+from collections.abc import Collection
+from copy import deepcopy
+
+from shardflow.planning.sqlcheck.order import (
+    RANKS,
+    SEQUENCES,
+    TIE_BREAK,
+    Order,
+    has_row_frame,
+    spans_partition,
+)
+from shardflow.planning.sqlcheck.scopes import Scope, scopes
+from shardflow.planning.sqlcheck.tree import (
+    ROW,
+    Node,
+    arguments,
+    ascending,
+    call,
+    column,
+    constant,
+    essence,
+    function_name,
+    kind,
+    modifier,
+    walk,
+)
+
+_FRAMELESS = {"row_number", "ntile", "lag", "lead"}
+_PICKS = ("arg", "min_by", "max_by", "mode", "any_value", "arbitrary")
+_EVERY_COLUMN: Node = {
+    "class": "OPERATOR",
+    "type": "OPERATOR_UNPACK",
+    "children": [{"class": "STAR", "type": "STAR", "columns": True}],
+}
+
+
+def break_ties(tree: Node, inputs: Collection[str], order: Order) -> None:
+    for scope in scopes(tree, inputs):
+        nodes = list(scope.own_nodes())
+        for node in nodes:
+            if node.get("class") == "FUNCTION" and function_name(node) in order.aggregates:
+                _order_aggregate(node, scope)
+        windows = [node for node in nodes if node.get("class") == "WINDOW" and function_name(node) not in RANKS]
+        for window in windows:
+            if function_name(window) in order.windows:
+                _order_window(window, windows, scope)
+        distinct, sort = modifier(scope.select, "DISTINCT"), modifier(scope.select, "ORDER")
+        if distinct and distinct["distinct_on_targets"] and sort and not _sorts_by_all(sort):
+            sort["orders"].append(_tie_break(_identity(scope)))
+
+
+def order_fully(query: Node, positions: list[int]) -> None:
+    """Makes the result columns at `positions` decide whatever the query's own ORDER BY leaves open."""
+    sort = modifier(query, "ORDER")
+    if sort is None:
+        sort = {"type": "ORDER_MODIFIER", "orders": []}
+        query["modifiers"].insert(1 if modifier(query, "DISTINCT") else 0, sort)
+    if not _sorts_by_all(sort):
+        sort["orders"] += [ascending(constant(position + 1)) for position in positions]
+
+
+def _sorts_by_all(sort: Node) -> bool:
+    terms = [term["expression"] for term in sort["orders"]]
+    return len(terms) == 1 and kind(terms[0]) == "STAR" and not terms[0].get("expr")
+
+
+def _tie_break(terms: list[Node]) -> Node:
+    return ascending(call("struct_pack", **{TIE_BREAK: call("row", *terms)}))
+
+
+def _is_grouped(scope: Scope) -> bool:
+    return bool(scope.select["group_expressions"]) or scope.select["aggregate_handling"] == "FORCE_AGGREGATES"
+
+
+def _positions(scope: Scope) -> tuple[list[Node], bool]:
+    """The `_row` of each source that has one, and whether together they identify a row."""
+    if scope.cannot_hide_row():
+        return [], False
+    scope.number_rows()
+    rows = [column(source.alias, ROW) for source in scope.sources if source.is_input]
+    return rows, len(rows) == len(scope.sources)
+
+
+def _identity(scope: Scope) -> list[Node]:
+    """Terms that differ between any two different rows that this SELECT's windows see."""
+    if _is_grouped(scope):
+        groups = [group for group in scope.select["group_expressions"] if group["class"] != "CONSTANT"]
+        selected = scope.select["select_list"] if groups != scope.select["group_expressions"] or not groups else []
+        plain = [item for item in selected if all(node.get("class") != "WINDOW" for node in walk(item))]
+        return [deepcopy(term) | {"alias": ""} for term in groups + plain]
+    rows, are_enough = _positions(scope)
+    return rows if are_enough else [*rows, deepcopy(_EVERY_COLUMN)]
+
+
+def _order_aggregate(aggregate: Node, scope: Scope) -> None:
+    name, orders = function_name(aggregate), aggregate["order_bys"]["orders"]
+    values = [deepcopy(value) for value in arguments(aggregate) if value["class"] != "CONSTANT"]
+    if aggregate["distinct"]:
+        orders += map(ascending, values)
+        return
+    if not orders and len(scope.sources) == 1 and scope.sources[0].is_input and not _has_subquery(scope):
+        return
+    rows, are_enough = _positions(scope) if name in SEQUENCES or name.startswith(_PICKS) else ([], False)
+    if are_enough:
+        orders.append(_tie_break(rows))
+    elif orders or name not in SEQUENCES:
+        orders.append(_tie_break(rows + values or [constant(0)]))
+
+
+def _has_subquery(scope: Scope) -> bool:
+    return any(node.get("class") == "SUBQUERY" for node in scope.own_nodes())
+
+
+def _order_window(window: Node, windows: list[Node], scope: Scope) -> None:
+    name, is_aggregate = function_name(window), kind(window) == "WINDOW_AGGREGATE"
+    if window["distinct"] or window["exclude_clause"] in ("GROUP", "TIES"):
+        return
+    from_inputs = all(source.is_input for source in scope.sources) and not scope.cannot_hide_row()
+    if is_aggregate and spans_partition(window):
+        if from_inputs or window["orders"] or window["arg_orders"] or name not in SEQUENCES:
+            window["arg_orders"] += [*deepcopy(window["orders"]), _tie_break(_identity(scope))]
+        return
+    if not window["orders"] and (_is_grouped(scope) or not from_inputs):
+        return
+    # Equal rows could be numbered one way by one window and the other way by the next.
+    if (
+        not (from_inputs or _is_grouped(scope))
+        and len({_sorting(other) for other in windows if _counts_rows(other)}) > 1
+    ):
+        return
+    if spans_partition(window):
+        window["end"] = "UNBOUNDED_FOLLOWING"
+    elif not (name in _FRAMELESS or _only_row_frame(window) or _is_first_so_far(window)):
+        return
+    window["orders"].append(_tie_break(_identity(scope)))
+
+
+def _counts_rows(window: Node) -> bool:
+    return kind(window) != "WINDOW_AGGREGATE" or has_row_frame(window)
+
+
+def _sorting(window: Node) -> str:
+    own = [term for term in window["orders"] if TIE_BREAK not in str(term)]
+    return str(essence([window["partitions"], own]))
+
+
+def _only_row_frame(window: Node) -> bool:
+    return all("ROWS" in bound or "UNBOUNDED" in bound for bound in (window["start"], window["end"]))
+
+
+def _is_first_so_far(window: Node) -> bool:
+    frame = (window["start"], window["end"], window["exclude_clause"], window["ignore_nulls"])
+    return function_name(window) == "first_value" and frame == (
+        "UNBOUNDED_PRECEDING",
+        "CURRENT_ROW_RANGE",
+        "NO_OTHER",
+        False,
+    )

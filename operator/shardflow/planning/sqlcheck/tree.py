@@ -1,0 +1,89 @@
+"""Reading and building the JSON trees in which DuckDB describes a query."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+Node = dict[str, Any]
+
+ROW = "_row"
+_INCIDENTAL = {"alias", "query_location", "query_location_length"}
+
+
+def walk(tree: Any, enter: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:
+    """Every node, parents first. What lies below a node is skipped unless `enter` accepts the node."""
+    pending = [tree]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict):
+            yield item
+            if enter(item):
+                pending.extend(reversed(item.values()))
+        elif isinstance(item, list):
+            pending.extend(reversed(item))
+
+
+def kind(node: Node) -> str:
+    found = node.get("type")
+    return found.removeprefix("LOGICAL_") if isinstance(found, str) else ""
+
+
+def function_name(node: Node) -> str:
+    """The function that a node of a syntax tree or plan calls, or else an empty string."""
+    name: str = node["qname"]["path"][-1] if node.get("qname") else node.get("function_name", "")
+    return name.lower()
+
+
+def essence(tree: Any) -> Any:
+    """An expression without what differs between two mentions of it."""
+    if isinstance(tree, list):
+        return [essence(item) for item in tree]
+    if not isinstance(tree, dict):
+        return tree
+    if tree.get("class") == "COLUMN_REF":
+        return [name.lower() for name in tree["column_names"]]
+    return {name: essence(value) for name, value in tree.items() if name not in _INCIDENTAL}
+
+
+def become(node: Node, replacement: Node) -> None:
+    """Replaces an expression where it stands, keeping its alias."""
+    changed = replacement | {"alias": node.get("alias", "")}
+    node.clear()
+    node.update(changed)
+
+
+def column(*names: str, alias: str = "") -> Node:
+    return {"class": "COLUMN_REF", "type": "COLUMN_REF", "alias": alias, "column_names": list(names)}
+
+
+def constant(value: int | str) -> Node:
+    literal = {"kind": "STRING" if isinstance(value, str) else "INTEGER", "text": str(value)}
+    return {"class": "CONSTANT", "type": "VALUE_CONSTANT", "literal": literal}
+
+
+def call(name: str, *positional: Node, **named: Node) -> Node:
+    given = [*(("", value) for value in positional), *named.items()]
+    return {
+        "class": "FUNCTION",
+        "type": "FUNCTION",
+        "function_name": name,
+        "qualified_name": {"path": [name]},
+        "order_bys": {"type": "ORDER_MODIFIER", "orders": []},
+        "arguments": [{"name": label, "expression": value} for label, value in given],
+    }
+
+
+def arguments(function: Node) -> list[Node]:
+    return [argument["expression"] for argument in function.get("arguments", [])]
+
+
+def ascending(expression: Node) -> Node:
+    return {"type": "ORDER_DEFAULT", "null_order": "ORDER_DEFAULT", "expression": expression}
+
+
+def modifier(query: Node, name: str) -> Node | None:
+    """A query's ORDER, LIMIT or DISTINCT clause."""
+    return next((clause for clause in query["modifiers"] if kind(clause).startswith(name)), None)
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

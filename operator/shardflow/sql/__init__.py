@@ -1,0 +1,1 @@
+"""Everything that touches DuckDB: checking, running and filtering with SQL."""

@@ -1,0 +1,115 @@
+"""Binds a syntax tree against empty tables that stand in for the inputs."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import duckdb
+import pyarrow as pa
+from duckdb.sqltypes import DuckDBPyType
+
+from shardflow.errors import InputError, suggest
+from shardflow.planning.sqlcheck.scopes import NUMBERED
+from shardflow.planning.sqlcheck.tree import ROW, Node, kind, quoted, walk
+from shardflow.sql.connection import Cursor, register, restored
+from shardflow.sql.syntax import bound_plan, render
+
+# A table needs a column even when none is known. This one never reaches a result.
+PLACEHOLDER = "(no columns)"
+NULL_TYPE = '"NULL"'
+
+_UNKNOWN_COLUMN = re.compile(r'(?:[Cc]olumn(?: named)?) "(.+?)"')
+_UNKNOWN_TABLE = re.compile(r'Table with name "?(.+?)"? does not exist')
+_MOST_SCHEMAS_REMEMBERED = 1024
+_sql_types: dict[bytes, dict[str, str]] = {}
+
+
+@dataclass(frozen=True)
+class Bound:
+    text: str
+    plan: Node
+    names: list[str]
+    types: list[DuckDBPyType]
+
+
+class Catalog:
+    """The stand-in tables of one cursor."""
+
+    def __init__(self, cursor: Cursor, inputs: Mapping[str, pa.Schema], open_inputs: Collection[str]) -> None:
+        self.cursor = cursor
+        self.inputs = {name.lower(): name for name in inputs}
+        if len(self.inputs) < len(inputs):
+            raise InputError("SQL ignores case, so two inputs' names may not differ only in case; rename one")
+        self._schemas = inputs
+        self._asked: dict[str, list[str]] = {name: [] for name in open_inputs}
+        self._created: dict[str, dict[str, str]] = {}
+
+    def input_of(self, table: str) -> str:
+        return self.inputs[table.removesuffix(NUMBERED)]
+
+    def is_open(self, name: str) -> bool:
+        return name in self._asked
+
+    def ask_for(self, name: str, column: str) -> bool:
+        """Gives an open input a column of nulls, unless it has that column."""
+        is_new = column.lower() not in map(str.lower, self.columns(name.lower()))
+        if is_new:
+            self._asked[name].append(column)
+        return is_new
+
+    def columns(self, table: str) -> dict[str, str]:
+        """The names and SQL types of a table's columns."""
+        name = self.input_of(table)
+        columns = self._known_columns(name) | dict.fromkeys(self._asked.get(name, []), NULL_TYPE)
+        return (columns or {PLACEHOLDER: NULL_TYPE}) | ({ROW: "BIGINT"} if table.endswith(NUMBERED) else {})
+
+    def tables_in(self, tree: Node) -> list[str]:
+        named = {node["table_name"].lower() for node in walk(tree) if kind(node) == "BASE_TABLE"}
+        return sorted(table for table in named if table.removesuffix(NUMBERED) in self.inputs)
+
+    def bind(self, tree: Node) -> Bound:
+        text, tables = render(self.cursor, tree), self.tables_in(tree)
+        while (outcome := self._try(text, tables)) and isinstance(outcome, duckdb.Error):
+            if unknown := _UNKNOWN_TABLE.search(str(outcome)):
+                raise InputError(f"there is no input '{unknown[1]}'; {suggest(unknown[1], self._schemas)}")
+            if not self._supply_column(str(outcome), text, tables):
+                raise outcome
+        assert isinstance(outcome, tuple)
+        return Bound(text, bound_plan(self.cursor, text), *outcome)
+
+    def _try(self, text: str, tables: list[str]) -> tuple[list[str], list[DuckDBPyType]] | duckdb.Error:
+        for table in tables:
+            if self._created.get(table) != (columns := self.columns(table)):
+                listed = ", ".join(f"{quoted(name)} {sql_type}" for name, sql_type in columns.items())
+                self.cursor.execute(f"CREATE OR REPLACE TEMP TABLE {quoted(table)} ({listed})")
+                self._created[table] = columns
+        try:
+            relation = self.cursor.sql(text)
+        except (duckdb.BinderException, duckdb.CatalogException) as error:
+            return error
+        return [restored(name) for name in relation.columns], relation.types
+
+    def _supply_column(self, complaint: str, text: str, tables: list[str]) -> bool:
+        """Gives the column that the binder misses to the first open input for which that changes its complaint."""
+        if missing := _UNKNOWN_COLUMN.search(complaint):
+            for name in filter(self.is_open, map(self.input_of, tables)):
+                if self.ask_for(name, missing[1]):
+                    if str(self._try(text, tables)).split("\n")[0] != complaint.split("\n")[0]:
+                        return True
+                    self._asked[name].pop()
+        return False
+
+    def _known_columns(self, name: str) -> dict[str, str]:
+        schema = pa.schema(field for field in self._schemas[name] if field.name != ROW)
+        identity = schema.serialize().to_pybytes()
+        if not schema.names or (known := _sql_types.get(identity)) is not None:
+            return known if schema.names and known else {}
+        if len({column.lower() for column in schema.names}) < len(schema):
+            raise InputError(
+                f"input '{name}' has columns whose names differ only in case, which SQL ignores; rename one"
+            )
+        register(self.cursor, PLACEHOLDER, pa.Table.from_batches([], schema))
+        types = dict(zip(schema.names, map(str, self.cursor.table(quoted(PLACEHOLDER)).types), strict=True))
+        if len(_sql_types) < _MOST_SCHEMAS_REMEMBERED:
+            _sql_types[identity] = types
+        return types

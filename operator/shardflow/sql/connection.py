@@ -1,0 +1,124 @@
+"""The one DuckDB database of this process. Connecting is slow and a connection is not for several threads, so every
+call takes a cursor of its own."""
+
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from shardflow.errors import InputError, ShardflowError
+from shardflow.planning.sqlcheck.effects import variable
+from shardflow.planning.sqlcheck.scopes import NUMBERED
+
+Cursor = duckdb.DuckDBPyConnection
+
+_SETTINGS: dict[str, Any] = {
+    "threads": 1,  # each query runs on its caller's thread, so that row order and float sums repeat
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "enable_external_file_cache": False,  # the files are local, and the operating system caches them
+}
+_LONGEST_MESSAGE = 600
+_INTERRUPT_EVERY_SECONDS = 0.05
+
+_lock = threading.Lock()
+_database: Cursor | None = None
+
+
+def configure(memory_limit: int | None, temp_directory: Path) -> None:
+    """Sets the bytes that all queries of this process may hold together, and where they spill beyond that."""
+    temp_directory.mkdir(parents=True, exist_ok=True)
+    with session() as cursor:
+        cursor.execute(f"SET memory_limit = '{memory_limit}B'" if memory_limit else "RESET memory_limit")
+        # Processes that share a folder would overwrite each other's files.
+        folder = str(temp_directory / f"duckdb-{os.getpid()}")
+        if cursor.execute("SELECT current_setting('temp_directory')").fetchall() != [(folder,)]:
+            cursor.execute("SET temp_directory = ?", [folder])
+
+
+@contextmanager
+def session(values: Mapping[str, Any] | None = None, timeout: float | None = None) -> Iterator[Cursor]:
+    """A cursor that knows `values` as variables. DuckDB's errors leave it as Shardflow's."""
+    try:
+        with _new_cursor() as cursor, _deadline(cursor, timeout):
+            for name, value in (values or {}).items():
+                plain = value.as_py() if isinstance(value, pa.Scalar) else value
+                cursor.execute(f"SET VARIABLE {variable(name)} = ?", [plain])
+            yield cursor
+    except duckdb.OutOfMemoryException as error:
+        raise ShardflowError("the query ran out of memory; lower partitionSize or give the workers more") from error
+    except duckdb.Error as error:
+        raise InputError(cleaned(str(error))) from error
+
+
+def register(cursor: Cursor, name: str, table: pa.Table) -> None:
+    cursor.register(name, _Stream(table))
+
+
+def cleaned(message: str) -> str:
+    """DuckDB's message without its category, and without its quotation of SQL that the user did not write."""
+    message = re.sub(r"^(?:[A-Za-z ]+ Error: )+", "", re.split(r"\n+(?:LINE \d+:|Stack Trace:)", message)[0])
+    message = " ".join(restored(message).replace(NUMBERED, "").split())
+    return message if len(message) <= _LONGEST_MESSAGE else message[:_LONGEST_MESSAGE] + "…"
+
+
+def restored(text: str) -> str:
+    """Text in which parameters look as the user wrote them."""
+    pattern = r"getvariable\('parameter_((?:[0-9a-f]{2})+)'\)"
+    return re.sub(pattern, lambda found: "$" + bytes.fromhex(found[1]).decode(errors="replace"), text)
+
+
+class _Stream:
+    """Hides that a table is PyArrow's, to which DuckDB would hand filters that it evaluates by other rules."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self._table = table
+
+    def __arrow_c_schema__(self) -> object:
+        return self._table.schema.__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._table.__arrow_c_stream__(requested_schema)
+
+
+def _new_cursor() -> Cursor:
+    global _database
+    with _lock:
+        if _database is None:
+            _database = duckdb.connect(config=_SETTINGS)
+            _database.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
+        return _database.cursor()
+
+
+@contextmanager
+def _deadline(cursor: Cursor, seconds: float | None) -> Iterator[None]:
+    if seconds is None:
+        yield
+        return
+    finished, expired = threading.Event(), threading.Event()
+
+    def interrupt() -> None:
+        # An interrupt that arrives between two statements is lost, so it is repeated.
+        while not finished.wait(_INTERRUPT_EVERY_SECONDS if expired.is_set() else seconds):
+            expired.set()
+            cursor.interrupt()
+
+    watcher = threading.Thread(target=interrupt, daemon=True)
+    watcher.start()
+    try:
+        yield
+    except (duckdb.Error, OSError):
+        if not expired.is_set():
+            raise
+    finally:
+        finished.set()
+        watcher.join()
+    if expired.is_set():
+        raise TimeoutError(f"the query did not finish within {seconds:g} s")

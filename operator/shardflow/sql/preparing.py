@@ -1,0 +1,214 @@
+"""Turns a user's SQL into a Query: binds it, checks the partition boundary, and settles every order in it."""
+
+from collections.abc import Collection, Mapping
+from copy import deepcopy
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+from duckdb.sqltypes import DuckDBPyType
+
+from shardflow.errors import InputError, suggest
+from shardflow.planning.sqlcheck.boundary import result_keys
+from shardflow.planning.sqlcheck.effects import is_repeatable, read_parameters_from_variables
+from shardflow.planning.sqlcheck.keys import Split
+from shardflow.planning.sqlcheck.operators import columns_read, operators
+from shardflow.planning.sqlcheck.order import Order, study
+from shardflow.planning.sqlcheck.scopes import NUMBERED, expose_row, names_row
+from shardflow.planning.sqlcheck.ties import break_ties, order_fully
+from shardflow.planning.sqlcheck.tree import ROW, Node, column, kind, modifier, quoted
+from shardflow.sql.binding import NULL_TYPE, PLACEHOLDER, Bound, Catalog
+from shardflow.sql.connection import session
+from shardflow.sql.model import Query, Scan
+from shardflow.sql.syntax import TOO_DEEP, parse, render
+
+_STORED_AS = {"hugeint": "BIGINT", "uhugeint": "BIGINT", "bignum": "BIGINT", "enum": "VARCHAR"}
+_ROW_WISE = {"GET", "PROJECTION", "FILTER", "UNNEST", "MATERIALIZED_CTE", "CTE_REF"}
+
+
+def prepare(
+    sql: str,
+    inputs: Mapping[str, pa.Schema],
+    values: Mapping[str, Any],
+    split: Split | None,
+    open_inputs: Collection[str] = (),
+) -> Query:
+    """Checks a query and works out its result's schema. `open_inputs` are empty, and have whatever columns it asks for."""
+    try:
+        with session() as cursor:
+            tree = parse(cursor, sql)
+        repeatable = is_repeatable(tree)
+        parameters = read_parameters_from_variables(tree, values)
+        with session({name: values[name] for name in parameters}) as cursor:
+            catalog = Catalog(cursor, {name: pa.schema([]) for name in open_inputs} | dict(inputs), open_inputs)
+            query = _compile(tree, catalog, split)
+    except RecursionError:
+        raise InputError(TOO_DEEP) from None
+    return replace(query, parameters=parameters, deterministic=query.deterministic and repeatable)
+
+
+def _compile(tree: Node, catalog: Catalog, split: Split | None) -> Query:
+    if split:
+        _require_key_columns(catalog, split)
+    if names_row(tree) or ROW in str(tree).lower():
+        expose_row(tree, catalog.inputs)
+    bound = catalog.bind(tree)
+    # The caller supplies `_row` where the user names it; elsewhere it only breaks ties, and any rising number will do.
+    given_rows = {table for table, columns in columns_read(bound.plan).items() if ROW in columns}
+    shown = _shown_positions(bound)
+    if split:
+        bound, shown = _with_keys(tree, bound, shown, catalog, split)
+    tree, bound, order = _settled(tree, bound, catalog, split)
+    columns, scans = _reading(tree, bound, catalog, given_rows, split)
+    spelling = {key.lower(): key for key in split.keys} if split else {}
+    names = [spelling.get(bound.names[position].lower(), bound.names[position]) for position in shown]
+    text, by_row = _finished_text(tree, bound, shown, order, catalog)
+    streams = order.keeps_input_order and all(kind(operator) in _ROW_WISE for operator in operators(bound.plan))
+    return Query(
+        schema=_arrow_schema(tuple(names), tuple(_stored_type(bound.types[position]) for position in shown)),
+        columns=columns,
+        parameters=frozenset(),
+        deterministic=is_repeatable(bound.plan),
+        row_wise=bool(split) and streams and not given_rows and not by_row,
+        combiner=None,
+        text=text,
+        scans=scans,
+        per_key=None if order.is_settled else split,
+    )
+
+
+def _require_key_columns(catalog: Catalog, split: Split) -> None:
+    for name in split.over:
+        for key in split.keys:
+            if catalog.is_open(name):
+                catalog.ask_for(name, key)
+            elif key not in (columns := catalog.columns(name.lower())):
+                raise InputError(f"input '{name}' has no key column '{key}'; {suggest(key, columns)}")
+
+
+def _shown_positions(bound: Bound) -> list[int]:
+    seen = set()
+    for name in bound.names:
+        if name.lower() in seen and name != PLACEHOLDER:
+            raise InputError(f"the result has two columns named '{name}'; rename one with AS, or join with USING")
+        seen.add(name.lower())
+    return [position for position, name in enumerate(bound.names) if name.lower() not in (ROW, PLACEHOLDER)]
+
+
+def _with_keys(tree: Node, bound: Bound, shown: list[int], catalog: Catalog, split: Split) -> tuple[Bound, list[int]]:
+    """Checks the boundary, and puts in front the keys that the query leaves out."""
+    held = result_keys(bound.plan, split)
+    missing = [key for key in split.keys if key.lower() not in map(str.lower, bound.names)]
+    if missing:
+        lacking = InputError(
+            f"the result lacks the key {', '.join(missing)}; add it to the SELECT, and to any subquery"
+        )
+        if kind(tree) != "SELECT_NODE":
+            raise lacking
+        # At the end, they leave alone the positions that GROUP BY and ORDER BY may use.
+        tree["select_list"] += map(column, missing)
+        shown = [*range(len(bound.names), len(bound.names) + len(missing)), *shown]
+        try:
+            bound = catalog.bind(tree)
+        except duckdb.Error:
+            raise lacking from None
+        held = result_keys(bound.plan, split)
+    for key in split.keys:
+        if held[[name.lower() for name in bound.names].index(key.lower())] != key:
+            raise InputError(
+                f"the result's column '{key}' must be the key itself; select {key} unchanged from "
+                f"{' or '.join(split.over)} (with USING after an outer join), and name any other value differently"
+            )
+    return bound, shown
+
+
+def _settled(tree: Node, bound: Bound, catalog: Catalog, split: Split | None) -> tuple[Node, Bound, Order]:
+    """The query with its ties broken, as far as rewriting can break them."""
+    order = study(bound.plan, bool(split))
+    if not order.is_settled:
+        rewritten = deepcopy(tree)
+        break_ties(rewritten, catalog.inputs, order)
+        try:
+            rebound = catalog.bind(rewritten)
+        except duckdb.Error:
+            pass  # the original still runs correctly, one key at a time
+        else:
+            if rebound.types == bound.types:
+                tree, bound, order = rewritten, replace(rebound, names=bound.names), study(rebound.plan, bool(split))
+    if split and order.unordered_windows:
+        raise InputError(
+            f"the window of {min(order.unordered_windows)}() has no ORDER BY, and its rows come from a subquery or "
+            f"grouping that has no order; add one, such as ORDER BY {ROW} with {ROW} selected in the subquery"
+        )
+    return tree, bound, order
+
+
+def _finished_text(tree: Node, bound: Bound, shown: list[int], order: Order, catalog: Catalog) -> tuple[str, bool]:
+    """The SQL that runs, and whether it ends with a `_row` by which its result is still to be sorted."""
+    row = [position for position, name in enumerate(bound.names) if name.lower() == ROW]
+    has_order, text, sort = modifier(tree, "ORDER") is not None, bound.text, ""
+    if has_order or (modifier(tree, "LIMIT") and not order.keeps_input_order):
+        order_fully(tree, row + shown)
+        text = render(catalog.cursor, tree)
+    elif not order.keeps_input_order:
+        sort = " ORDER BY ALL"
+    selected = shown if has_order else shown + row
+    items = []
+    for position in selected:
+        stored = _stored_type(bound.types[position])
+        items.append(f"#{position + 1}" if stored == str(bound.types[position]) else f"#{position + 1}::{stored}")
+    return f"SELECT {', '.join(items) or 'NULL'} FROM ({text}){sort}", selected != shown
+
+
+def _reading(
+    tree: Node, bound: Bound, catalog: Catalog, given_rows: set[str], split: Split | None
+) -> tuple[dict[str, tuple[str, ...]], tuple[Scan, ...]]:
+    read = columns_read(bound.plan)
+    needed: dict[str, set[str]] = {name: set() for name in catalog.inputs.values()}
+    scans = []
+    for table in catalog.tables_in(tree):
+        name, types, items = catalog.input_of(table), catalog.columns(table), []
+        used = read.get(table, set()) - (set() if table in given_rows else {ROW})
+        if split and name in split.over:
+            used |= set(split.keys)
+        if table in read and not used:
+            used = {min(types, key=lambda column: types[column] == "VARCHAR")}  # something must carry the row count
+        for column_name, sql_type in types.items():
+            value = "NULL"
+            if column_name in used and sql_type != NULL_TYPE and not catalog.is_open(name):
+                value = quoted(column_name)
+            elif column_name == ROW:
+                value = "row_number() OVER ()"
+            items.append(f"{value}::{sql_type} AS {quoted(column_name)}")
+        if not catalog.is_open(name):
+            needed[name] |= used
+        scans.append(Scan(table, name, ", ".join(items), catalog.is_open(name) or table not in read))
+    columns = {
+        name: tuple(c for c in catalog.columns(name.lower() + NUMBERED) if c in used - {PLACEHOLDER}) if used else ()
+        for name, used in needed.items()
+    }
+    return columns, tuple(scans)
+
+
+def _stored_type(sql_type: DuckDBPyType) -> str:
+    """The type under which a result column leaves DuckDB."""
+    if sql_type.id in ("list", "map", "struct"):
+        parts: list[tuple[str, Any]] = list(sql_type.children)
+        inner = [_stored_type(child) for _, child in parts]
+        if inner != [str(child) for _, child in parts]:
+            fields = ", ".join(f"{quoted(name)} {stored}" for (name, _), stored in zip(parts, inner, strict=True))
+            return {"list": f"{inner[0]}[]", "map": f"MAP({', '.join(inner)})", "struct": f"STRUCT({fields})"}[
+                sql_type.id
+            ]
+    return _STORED_AS.get(sql_type.id, str(sql_type))
+
+
+@lru_cache(maxsize=1024)
+def _arrow_schema(names: tuple[str, ...], types: tuple[str, ...]) -> pa.Schema:
+    if not names:
+        return pa.schema([])
+    with session() as cursor:
+        nulls = cursor.sql("SELECT " + ", ".join(f"NULL::{sql_type}" for sql_type in types)).to_arrow_table()
+    return pa.schema(zip(names, nulls.schema.types, strict=True))

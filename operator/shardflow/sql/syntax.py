@@ -1,0 +1,73 @@
+"""SQL text to DuckDB's syntax tree or bound plan, and back."""
+
+import json
+import re
+
+from shardflow.errors import InputError
+from shardflow.planning.sqlcheck.boundary import RESERVED_PREFIX
+from shardflow.planning.sqlcheck.effects import refuse_side_effects
+from shardflow.planning.sqlcheck.scopes import NUMBERED
+from shardflow.planning.sqlcheck.tree import Node
+from shardflow.sql.connection import Cursor, cleaned
+
+MOST_CHARACTERS = 100_000
+DEEPEST_BRACKETS = 40
+TOO_DEEP = "the query is nested too deeply; split it into several tasks"
+
+_QUOTED_OR_BRACKET = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|[][(){}]""")
+
+
+def parse(cursor: Cursor, sql: str) -> Node:
+    """The syntax tree of a user's SELECT."""
+    _refuse_oversized(sql)
+    answer = _ask(cursor, "json_serialize_sql(?)", sql)
+    if answer["error"] and answer["error_type"] == "not implemented" and "Only SELECT" in answer["error_message"]:
+        if re.search(r"\bpivot(_wider)?\b", sql, re.IGNORECASE):
+            raise InputError("PIVOT must know its columns before it runs; list them, as in ON name IN ('a', 'b')")
+        raise InputError("only a SELECT can run here; its result is the task's output")
+    if answer["error"]:
+        raise InputError(cleaned(answer["error_message"]) + _place(sql, answer.get("position")))
+    if len(answer["statements"]) != 1:
+        raise InputError(
+            f"expected one SELECT but found {len(answer['statements'])}; chain steps with WITH, or as tasks"
+        )
+    tree: Node = answer["statements"][0]["node"]
+    refuse_side_effects(tree)
+    return tree
+
+
+def render(cursor: Cursor, tree: Node) -> str:
+    document = json.dumps({"error": False, "statements": [{"node": tree}]})
+    return str(cursor.execute("SELECT json_deserialize_sql(?)", [document]).fetchall()[0][0])
+
+
+def bound_plan(cursor: Cursor, sql: str) -> Node:
+    answer = _ask(cursor, "json_serialize_plan(?, optimize := false, skip_null := true, skip_empty := true)", sql)
+    if answer["error"]:
+        raise InputError(cleaned(answer["error_message"]))
+    plan: Node = answer["plans"][0]
+    return plan
+
+
+def _ask(cursor: Cursor, function: str, sql: str) -> Node:
+    answer: Node = json.loads(cursor.execute(f"SELECT {function}", [sql]).fetchall()[0][0])
+    return answer
+
+
+def _refuse_oversized(sql: str) -> None:
+    if len(sql) > MOST_CHARACTERS:
+        raise InputError(f"the query is longer than {MOST_CHARACTERS:,} characters; pass long lists as inputs")
+    if found := re.search(f'[\0\ud800-\udfff]|{RESERVED_PREFIX}|{NUMBERED}"', sql, re.IGNORECASE):
+        raise InputError(f"the query may not contain {found[0]!r}; remove it{_place(sql, found.start())}")
+    depth = 0
+    for token in _QUOTED_OR_BRACKET.findall(sql):
+        depth = max(0, depth + (token in "([{") - (token in ")]}"))
+        if depth > DEEPEST_BRACKETS:
+            raise InputError(TOO_DEEP)
+
+
+def _place(sql: str, position: int | str | None) -> str:
+    if position is None:
+        return ""
+    line = sql.count("\n", 0, int(position)) + 1
+    return f" (line {line})"
