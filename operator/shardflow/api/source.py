@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from shardflow.api.base import Spec
 
@@ -25,6 +25,15 @@ class ReadOptions(Spec):
     header_line: int | None = Field(None, ge=1)
     """The line of a CSV file that holds the column names. Default: detected."""
 
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "".encode(encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError(f"'{encoding}' is not a text encoding: use one such as utf-8, cp1252 or utf-16") from None
+        return encoding
+
 
 class SecretName(Spec):
     """A Secret in the same namespace."""
@@ -42,7 +51,12 @@ class Source(ReadOptions):
     """For s3://, holds AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and optionally AWS_SESSION_TOKEN, AWS_REGION and
     AWS_ENDPOINT_URL. For https://, holds AUTHORIZATION, the value of that header."""
     on_missing: Literal["keep", "delete"] = "keep"
-    """What happens to the rows of a file that has vanished."""
+    """What happens to the rows of a file that has vanished. Those of a Delta table are always deleted."""
+
+    @property
+    def drops_missing(self) -> bool:
+        """Whether a vanished file's rows go. In a Delta table they were deleted, or moved to another file."""
+        return self.on_missing == "delete" or self.format == "delta"
 
 
 SOURCE_SECRET_KEYS = (

@@ -9,11 +9,19 @@ from pyarrow import types
 from shardflow.datasets.formats.casting import convert, is_listlike
 from shardflow.errors import InputError, suggest
 
-UNSETTLED = b"shardflow.unsettled"
-"""Field metadata on a column that a reader left as text: the name of the type that its values look like."""
+# Field metadata with which a reader tells `merge_schemas` what a chunk's types alone do not.
+LOOKS_LIKE = b"shardflow.looks-like"
+"""The column is still text, because it can be read in two ways as the type that this names."""
+NO_VALUES = {b"shardflow.values": b"none"}
+"""The column is text such as N/A, which stays so only if no other chunk has a type for it."""
+NO_FIELDS = {b"shardflow.values": b"no fields"}
+"""The column is the text of empty objects, which stays so only if no other chunk has fields for them."""
+BEYOND_DOUBLE = {b"shardflow.values": b"beyond double"}
+"""The column has integers that a double would round."""
 
+MOST_NESTING = 32
 _MOST_DIGITS = 38
-_MOST_NESTING = 32
+_WRAPPERS = (pa.BaseExtensionType, pa.DictionaryType, pa.RunEndEncodedType)
 _UNITS = ("s", "ms", "us", "ns")
 _NAMES = {
     pa.string(): ("string", "text", "str", "varchar", "utf8"),
@@ -171,8 +179,8 @@ def _plain_type(type: pa.DataType, column: str) -> pa.DataType:
 def _storable_type(type: pa.DataType, column: str, depth: int = 0) -> pa.DataType:
     if type.id in _ALWAYS_STORABLE:
         return type
-    if depth > _MOST_NESTING:
-        raise InputError(f"column '{column}' is nested more than {_MOST_NESTING} deep: flatten it or make it a string")
+    if depth > MOST_NESTING:
+        raise InputError(f"column '{column}' is nested more than {MOST_NESTING} deep: flatten it or make it a string")
     type = _plain_type(type, column)
     if types.is_timestamp(type):
         return pa.timestamp("us", "UTC" if type.tz else None)
@@ -203,33 +211,41 @@ def _require_usable_names(names: Sequence[str], parent: str) -> None:
 
 
 def _merge_fields(groups: Iterable[Iterable[pa.Field]], parent: str, as_text: bool) -> list[pa.Field]:
-    found: dict[str, tuple[str, list[pa.DataType]]] = {}
+    found: dict[str, list[pa.Field]] = {}
     for fields in groups:
         for field in fields:
-            looks_like = (field.metadata or {}).get(UNSETTLED)
-            type = parse_type(looks_like.decode()) if looks_like else field.type
-            seen = found.setdefault(field.name.lower(), (field.name, []))[1]
-            if type not in seen:
-                seen.append(type)
-    return [pa.field(name, _merge_types(seen, parent + name, as_text)) for name, seen in found.values()]
+            found.setdefault(field.name.lower(), []).append(field)
+    return [pa.field(same[0].name, _merge_types(same, parent + same[0].name, as_text)) for same in found.values()]
 
 
-def _merge_types(found: Iterable[pa.DataType], column: str, as_text: bool) -> pa.DataType:
-    kinds = list(dict.fromkeys(_plain_type(type, column) for type in found if not types.is_null(type)))
-    if len(kinds) < 2:
-        return kinds[0] if kinds else pa.null()
+def _merge_types(fields: Sequence[pa.Field], column: str, as_text: bool) -> pa.DataType:
+    kinds = [_noted_type(field) for field in fields if not types.is_null(field.type) and field.metadata != NO_VALUES]
+    if not kinds:
+        return pa.string() if any(field.metadata == NO_VALUES for field in fields) else pa.null()
+    kinds = [_plain_type(type, column) if isinstance(type, _WRAPPERS) else type for type in kinds]
     if all(map(types.is_struct, kinds)):
-        return pa.struct(_merge_fields(kinds, f"{column}.", as_text))
+        children = _merge_fields(kinds, f"{column}.", as_text)
+        return pa.struct(children) if children or not as_text else pa.string()
     if all(map(types.is_map, kinds)):
-        keys = _merge_types((type.key_type for type in kinds), column, as_text)
-        return pa.map_(keys, _merge_types((type.item_type for type in kinds), column, as_text))
-    if all(map(is_listlike, kinds)):
-        return pa.list_(_merge_types((type.value_type for type in kinds), column, as_text))
-    merged = _widest_number(kinds) or _widest_time(kinds)
+        keys = _merge_types([type.key_field for type in kinds], column, as_text)
+        return pa.map_(keys, _merge_types([type.item_field for type in kinds], column, as_text))
+    if all(map(is_listlike, kinds)) and not (len(set(kinds)) == 1 and types.is_fixed_size_list(kinds[0])):
+        return pa.list_(_merge_types([type.value_field for type in kinds], column, as_text))
+    kinds = list({_plain_type(type, column) for type in kinds})
+    merged = kinds[0] if len(kinds) == 1 else _widest_number(kinds) or _widest_time(kinds)
+    if merged == pa.float64() and any(field.metadata == BEYOND_DOUBLE for field in fields):
+        merged = None
     if merged is None and not as_text:
         names = " and ".join(sorted(map(type_name, kinds)))
         raise InputError(f"column '{column}' has the types {names}, and no type holds them all: convert it to one")
     return merged or pa.string()
+
+
+def _noted_type(field: pa.Field) -> pa.DataType:
+    if field.metadata == NO_FIELDS:
+        return pa.struct([])
+    looks_like = (field.metadata or {}).get(LOOKS_LIKE)
+    return parse_type(looks_like.decode()) if looks_like else field.type
 
 
 def _widest_number(kinds: Sequence[pa.DataType]) -> pa.DataType | None:

@@ -110,6 +110,8 @@ def _convert_scalars(array: pa.Array, target: pa.DataType) -> pa.Array:
     if types.is_duration(source) and not types.is_duration(target):
         whole = array.cast(pa.int64()).cast(pa.decimal128(19, 0))
         return _convert(whole.view(pa.decimal128(19, _DECIMALS_OF_A_SECOND[source.unit])), target)
+    if source.id in _TEXT and types.is_decimal(target):
+        return _decimals(array, target)
     if source.id in _TEXT | _BYTES or target.id in _TEXT:
         return array.cast(target)
     if _is_number(source) and _is_number(target):
@@ -134,8 +136,18 @@ def _convert_numbers(array: pa.Array, target: pa.DataType) -> pa.Array:
         return _exact_floats(array, target)
     if types.is_decimal(target) and not types.is_decimal(source):
         # Text has a float's shortest digits, and Arrow refuses integers by their type's width, not their value.
-        return array.cast(pa.string() if types.is_floating(source) else pa.decimal128(20, 0)).cast(target)
+        return _convert(array.cast(pa.string() if types.is_floating(source) else pa.decimal128(20, 0)), target)
     return array.cast(target)
+
+
+def _decimals(text: pa.Array, target: pa.DataType) -> pa.Array:
+    result = text.cast(target)
+    # Arrow lets a number of more than 128 bits wrap around.
+    if (pc.max(pc.binary_length(text)).as_py() + target.scale) > 38 or pc.match_substring_regex(
+        text, "[eE]"
+    ).true_count:
+        _require_same_digits(text, result)
+    return result
 
 
 def _exact_floats(array: pa.Array, target: pa.DataType) -> pa.Array:
@@ -144,10 +156,14 @@ def _exact_floats(array: pa.Array, target: pa.DataType) -> pa.Array:
     text = array.cast(pa.string())
     result = text.cast(target)
     if array.type.precision > 15 or target != pa.float64():
-        for before, after in zip(text.to_pylist(), result.cast(pa.string()).to_pylist(), strict=True):
-            if before is not None and Decimal(before) != Decimal(after):
-                raise ValueError(f"{before} would become {after}")
+        _require_same_digits(text, result)
     return result
+
+
+def _require_same_digits(text: pa.Array, numbers: pa.Array) -> None:
+    for before, after in zip(text.to_pylist(), numbers.cast(pa.string()).to_pylist(), strict=True):
+        if before != after and Decimal(before) != Decimal(after):
+            raise ValueError(f"{before} would become {after}")
 
 
 def _require_same(before: pa.Array, after: pa.Array) -> None:

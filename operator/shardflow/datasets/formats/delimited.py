@@ -1,0 +1,136 @@
+"""CSV and TSV as blocks of text cells. Arrow parses; Python's reader finds the line when Arrow refuses a block."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from shardflow.api.source import ReadOptions
+from shardflow.datasets.formats.header import HEAD_BYTES, Header, find_header
+from shardflow.datasets.formats.text import LONGEST_RECORD, Block, Text, arrow_buffer, count_lines, one_cell
+
+_SMALL_BLOCK = 1 << 14
+
+csv.field_size_limit(2 * LONGEST_RECORD)
+
+
+def read_delimited(text: Text, options: ReadOptions, known: Sequence[str], block_bytes: int) -> Iterator[Block]:
+    text.extend(HEAD_BYTES)
+    header = find_header(text, options, known)
+    if header is None:
+        return
+    text.take(header.size)
+    yield Block(pa.Table.from_arrays([pa.nulls(0, pa.string()) for _ in header.named], header.named), 0, int)
+    size = block_bytes
+    while text.window or not text.ended:
+        if len(text.window) < size and not text.ended:
+            text.extend(size)
+        whole = text.ended and len(text.window) <= size
+        if end := _end_of_records(text, text.window[:size], header.delimiter, whole):
+            size, line = block_bytes, text.line
+            yield _parse(text, text.take(end), line, header)
+        else:
+            size *= 2
+
+
+def _end_of_records(text: Text, data: bytes, delimiter: str, whole: bool) -> int:
+    """How many bytes are complete records. Arrow would let a quote that is never closed swallow the rows after it."""
+    if not whole:
+        data = data[: max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1]
+    if b'"' not in data:
+        return len(data)
+    mark = f"\\x{ord(delimiter):02x}"
+    field = rf'(?:"(?:[^"]+|"")*" *|[^"{mark}\r\n][^{mark}\r\n]*|)'
+    record = f"{field}(?:{mark}{field})*"
+    records = rf"^(?:{record}[\r\n])*{record}$"
+    if len(data) > _SMALL_BLOCK and pc.match_substring_regex(one_cell(data), records).true_count:
+        return len(data)  # RE2 is much faster and frees the interpreter, but cannot say where a match ends
+    field, record = (re.sub(r"[*+]", r"\g<0>+", pattern).encode() for pattern in (field, record))
+    end = _end_of(rb"(?:%b(?:[\r\n]|\Z))*+" % record, data, 0)
+    if end:
+        return end
+    bad = _end_of(rb"(?:%b%b)*+" % (field, mark.encode()), data, 0)
+    if whole or _end_of(field, data, bad) > bad:
+        raise text.error(
+            text.line + count_lines(data[:bad]),
+            'a quoted field is not closed where it ends: write a quote inside one as ""',
+        )
+    return 0
+
+
+def _end_of(pattern: bytes, data: bytes, start: int) -> int:
+    found = re.compile(pattern).match(data, start)
+    return found.end() if found else start
+
+
+def _parse(text: Text, data: bytes, line: int, header: Header) -> Block:
+    try:
+        cells = _cells(data, header)
+    except pa.ArrowInvalid:
+        regular = io.StringIO()
+        rows = (_fitted(text, number, row, header) for number, row in _rows(data, line, header.delimiter))
+        csv.writer(regular, delimiter=header.delimiter).writerows(rows)
+        cells = _cells(regular.getvalue().encode(), header)
+    if header.spaced:
+        cells = pa.table([pc.ascii_ltrim(column, " ") for column in cells.columns], cells.column_names)
+    cells = _without_blank_rows(cells)
+    unused = [name for name in header.names if name not in header.named and cells[name].null_count == len(cells)]
+    return Block(
+        cells.drop_columns(unused) if unused else cells, len(cells), partial(_line_of, data, line, header.delimiter)
+    )
+
+
+def _cells(data: bytes, header: Header) -> pa.Table:
+    return pyarrow.csv.read_csv(
+        pa.BufferReader(arrow_buffer(b"\n", data)),  # or Arrow drops a first character that looks like a BOM
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 2, column_names=header.names),
+        pyarrow.csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            column_types=dict.fromkeys(header.names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    )
+
+
+def _without_blank_rows(cells: pa.Table) -> pa.Table:
+    blank = None
+    for column in cells.columns:
+        here = pc.or_kleene(column.is_null(), pc.ascii_is_space(column))
+        blank = here if blank is None else pc.and_(blank, here)
+        if not pc.any(blank).as_py():
+            return cells
+    return cells.filter(pc.invert(blank))
+
+
+def _rows(data: bytes, line: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not blank, each with its first line."""
+    reader = csv.reader(io.StringIO(data.decode(), newline=""), delimiter=delimiter)
+    start = line
+    for row in reader:
+        if "".join(row).strip(" \t\r\n\v\f"):
+            yield start, row
+        start = line + reader.line_num
+
+
+def _fitted(text: Text, line: int, row: list[str], header: Header) -> list[str]:
+    """The row without the empty fields that a delimiter at the end of a line makes."""
+    width = len(header.names)
+    if len(row) < header.width or "".join(row[width:]).strip():
+        raise text.error(
+            line,
+            f"the record has {len(row)} field{'s' * (len(row) != 1)}, but the header on line {header.line} has "
+            f"{header.width}: correct it, or set `delimiter` (now {header.delimiter!r}) or `headerLine`",
+        )
+    return row[:width] + [""] * (width - len(row))
+
+
+def _line_of(data: bytes, line: int, delimiter: str, row: int) -> int:
+    return next(islice(_rows(data, line, delimiter), row, None))[0]

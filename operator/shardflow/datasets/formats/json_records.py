@@ -1,0 +1,156 @@
+"""JSON and JSON Lines as blocks of text cells. Arrow checks the syntax; Python finds the line when it is wrong."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.json
+
+from shardflow.datasets.formats.json_text import Outline, members, outline
+from shardflow.datasets.formats.text import (
+    Block,
+    Text,
+    arrow_array,
+    arrow_buffer,
+    count_lines,
+    segments,
+    shown,
+)
+from shardflow.datasets.formats.values import Misfit
+from shardflow.datasets.schema import MOST_NESTING
+from shardflow.errors import InputError
+
+_SPACE = re.compile(r"[ \t\r\n]*")
+_SMALL_BLOCK = 1 << 12
+_SYNTAX_ONLY = pyarrow.json.ParseOptions(explicit_schema=pa.schema([]), unexpected_field_behavior="ignore")
+_DECODER = json.JSONDecoder(parse_int=len, parse_float=len)
+
+
+def read_json(text: Text, block_bytes: int) -> Iterator[Block]:
+    """The objects of a list, or objects that follow one another, whether or not each has a line to itself."""
+    _skip_space(text, block_bytes)
+    if in_list := text.window.startswith(b"["):
+        text.take(1)
+    before = b""
+    while True:
+        if not text.ended:
+            text.extend(max(block_bytes, len(text.window)))
+        found = outline(text.window)
+        ends = np.flatnonzero(found.marks == ord("}"))
+        if len(ends):
+            kept = int(ends[-1]) + 1
+            size = int(found.positions[kept - 1]) + 1
+            yield _block(
+                text,
+                Outline(text.window[:size], found.positions[:kept], found.marks[:kept], found.deepest),
+                in_list,
+                before,
+            )
+            before = b"0"
+        if text.ended or not len(ends):
+            _check_rest(text, in_list, before)
+        if text.ended:
+            return
+
+
+def _skip_space(text: Text, block_bytes: int) -> None:
+    while not text.ended and not text.window.strip(b" \t\r\n"):
+        text.take(max(len(text.window) - 1, 0))
+        text.extend(block_bytes)
+    text.take(len(text.window) - len(text.window.lstrip(b" \t\r\n")))
+
+
+def _block(text: Text, objects: Outline, in_list: bool, before: bytes) -> Block:
+    starts = objects.positions[objects.marks == ord("{")]
+    if objects.deepest > MOST_NESTING or not _is_valid(objects, len(starts), in_list, before):
+        _check_slowly(text, objects.data.decode(), in_list, bool(before), ended=None)
+    line_of = partial(_line_of, objects.data, text.line, starts)
+    text.take(len(objects.data))
+    try:
+        columns = members(objects)
+    except Misfit as error:
+        raise text.error(line_of(error.row), str(error)) from None
+    return Block(pa.Table.from_arrays(list(columns.values()), list(columns)), len(starts), line_of)
+
+
+def _is_valid(objects: Outline, count: int, in_list: bool, before: bytes) -> bool:
+    if len(objects.data) < _SMALL_BLOCK:
+        return False
+    if in_list:
+        ends = objects.positions[objects.marks == ord("}")] + 1
+        starts = objects.positions[objects.marks == ord("{")]
+        if len(starts) != len(ends):
+            return False
+        bounds = np.concatenate([[0], np.stack([starts, ends], axis=1).ravel()]).astype(np.int32)
+        gaps = segments(objects.data, bounds, pa.binary()).take(arrow_array(np.arange(0, 2 * count, 2)))
+        if gaps[0].as_py().strip() != (b"," if before else b"") or any(
+            gap.strip() != b"," for gap in gaps[1:].unique().to_pylist()
+        ):
+            return False
+    buffer = arrow_buffer(b'{"":[', before, objects.data, b"]}") if in_list else arrow_buffer(objects.data)
+    options = pyarrow.json.ReadOptions(use_threads=False, block_size=buffer.size + 1)
+    try:
+        return bool(len(pyarrow.json.read_json(pa.BufferReader(buffer), options, _SYNTAX_ONLY)) == (in_list or count))
+    except pa.ArrowInvalid:
+        return False
+
+
+def _check_rest(text: Text, in_list: bool, before: bytes) -> None:
+    _check_slowly(text, text.window.decode(), in_list, bool(before), text.ended)
+
+
+def _check_slowly(text: Text, source: str, in_list: bool, follows_object: bool, ended: bool | None) -> None:
+    """Python's verdict, which names the place and also allows NaN. `ended` is None for text cut after an object."""
+    at = start = 0
+    try:
+        while (at := _after_space(source, at)) < len(source):
+            start = at
+            if in_list and source[at] == "]":
+                at = start = _after_space(source, at + 1)
+                if at < len(source):
+                    raise json.JSONDecodeError("There is more after the list", source, at)
+                return
+            if in_list and follows_object:
+                if source[at] != ",":
+                    raise json.JSONDecodeError("Expecting ',' delimiter", source, at)
+                at = start = _after_space(source, at + 1)
+            if source[at : at + 1] != "{":
+                raise json.JSONDecodeError('Expecting an object, such as {"name": 1}', source, at)
+            at, follows_object = _DECODER.raw_decode(source, at)[1], True
+            if source.count("{", start, at) + source.count("[", start, at) > MOST_NESTING:
+                _require_shallow(source[start:at])
+        if in_list and ended:
+            raise json.JSONDecodeError("The list is never closed", source, at)
+    except RecursionError:
+        line = text.line + count_lines(source[:start].encode())
+        raise text.error(line, f"the record is nested more than {MOST_NESTING} deep") from None
+    except json.JSONDecodeError as error:
+        cut_short = error.msg.startswith("Unterminated") or error.pos > len(source) - len("-Infinity\\u0000")
+        if ended is not False or not cut_short:
+            raise _syntax_error(text, source, start, error) from None
+
+
+def _require_shallow(record: str) -> None:
+    if outline(record.encode()).deepest > MOST_NESTING:
+        raise RecursionError
+
+
+def _syntax_error(text: Text, source: str, start: int, error: json.JSONDecodeError) -> InputError:
+    first, place = (text.line + count_lines(source[:at].encode()) for at in (start, error.pos))
+    problem = error.msg[0].lower() + error.msg[1:].removesuffix(" at").removesuffix(" starting")
+    found = shown(source[error.pos : error.pos + 100].splitlines()[0]) if source[error.pos :] else "the end"
+    where = f" on line {place}" if place != first else ""
+    return text.error(first, f"the record is not valid JSON: {problem}, at {found}{where}")
+
+
+def _after_space(source: str, at: int) -> int:
+    found = _SPACE.match(source, at)
+    return found.end() if found else at
+
+
+def _line_of(data: bytes, line: int, starts: npt.NDArray[np.intp], row: int) -> int:
+    return line + count_lines(data[: starts[row]])

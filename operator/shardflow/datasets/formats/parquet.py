@@ -1,0 +1,64 @@
+"""Parquet files in pieces of bounded size."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from shardflow.datasets.formats.text import open_bytes
+from shardflow.errors import InputError
+
+_PROBE_ROWS = 64
+_MOST_BATCH_ROWS = 1 << 16
+
+
+def read_parquet(path: Path, chunk_bytes: int) -> Iterator[pa.Table]:
+    """At least one table, in the file's own types."""
+    with open_bytes(path) as stream:
+        if not stream.seekable():
+            raise InputError("a Parquet file is compressed inside already: unpack this one first")
+        # Nanoseconds since 1970 end in 2262, and Spark and Hive tables are full of 9999-12-31.
+        file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="us")
+        _require_whole_microseconds(file, stream)
+        batches, size, yielded = [], 0, False
+        for batch in file.iter_batches(_batch_rows(file, chunk_bytes), use_threads=False):
+            batches.append(batch)
+            size += batch.get_total_buffer_size()
+            if size >= chunk_bytes:
+                yield pa.Table.from_batches(batches)
+                batches, size, yielded = [], 0, True
+        if batches or not yielded:
+            yield pa.Table.from_batches(batches, None if batches else file.schema_arrow)
+
+
+def _batch_rows(file: pq.ParquetFile, chunk_bytes: int) -> int:
+    """Encoded sizes understate repeated values, and the first rows understate later ones: go by the larger."""
+    metadata = file.metadata
+    if metadata.num_rows <= _PROBE_ROWS:
+        return _PROBE_ROWS
+    groups = (metadata.row_group(index) for index in range(metadata.num_row_groups))
+    encoded = max(group.total_byte_size / max(group.num_rows, 1) for group in groups)
+    decoded = next(file.iter_batches(_PROBE_ROWS, use_threads=False)).nbytes / _PROBE_ROWS
+    return int(min(_MOST_BATCH_ROWS, 1 + chunk_bytes / 8 / max(encoded, decoded, 1)))
+
+
+def _require_whole_microseconds(file: pq.ParquetFile, stream: pa.NativeFile) -> None:
+    """Arrow drops the nanoseconds of an INT96 timestamp without a word when it reads one as microseconds."""
+    for column in file.schema:
+        if column.physical_type == "INT96":
+            finer = pq.ParquetFile(stream, metadata=file.metadata, buffer_size=1 << 20, pre_buffer=False)
+            readings = (each.iter_batches(columns=[column.path], use_threads=False) for each in (file, finer))
+            for coarse, fine in zip(*readings, strict=True):
+                if not pc.multiply(_ticks(coarse.column(0)), 1000).equals(_ticks(fine.column(0))):  # both wrap alike
+                    raise InputError(
+                        f"column '{column.path}' has INT96 timestamps with nanoseconds, which a Delta table cannot "
+                        "hold: write the file again with microseconds"
+                    )
+
+
+def _ticks(values: pa.Array) -> pa.Array:
+    while pa.types.is_nested(values.type):
+        values = values.flatten()[-1] if pa.types.is_struct(values.type) else values.values
+    return values.cast(pa.int64())
