@@ -11,7 +11,8 @@ from duckdb.sqltypes import DuckDBPyType
 from shardflow.errors import InputError, suggest
 from shardflow.planning.sqlcheck.scopes import NUMBERED
 from shardflow.planning.sqlcheck.tree import ROW, Node, kind, quoted, walk
-from shardflow.sql.connection import Cursor, register, restored
+from shardflow.sql.column_types import sql_types
+from shardflow.sql.connection import Cursor, restored
 from shardflow.sql.syntax import bound_plan, render
 
 # A table needs a column even when none is known. This one never reaches a result.
@@ -20,8 +21,6 @@ NULL_TYPE = '"NULL"'
 
 _UNKNOWN_COLUMN = re.compile(r'(?:[Cc]olumn(?: named)?) "(.+?)"')
 _UNKNOWN_TABLE = re.compile(r'Table with name "?(.+?)"? does not exist')
-_MOST_SCHEMAS_REMEMBERED = 1024
-_sql_types: dict[bytes, dict[str, str]] = {}
 
 
 @dataclass(frozen=True)
@@ -37,11 +36,13 @@ class Catalog:
 
     def __init__(self, cursor: Cursor, inputs: Mapping[str, pa.Schema], open_inputs: Collection[str]) -> None:
         self.cursor = cursor
+        inputs = {name: pa.schema([]) for name in open_inputs} | dict(inputs)
         self.inputs = {name.lower(): name for name in inputs}
         if len(self.inputs) < len(inputs):
             raise InputError("SQL ignores case, so two inputs' names may not differ only in case; rename one")
         self._schemas = inputs
         self._asked: dict[str, list[str]] = {name: [] for name in open_inputs}
+        self._known: dict[str, dict[str, str]] = {}
         self._created: dict[str, dict[str, str]] = {}
 
     def input_of(self, table: str) -> str:
@@ -69,12 +70,11 @@ class Catalog:
 
     def bind(self, tree: Node) -> Bound:
         text, tables = render(self.cursor, tree), self.tables_in(tree)
-        while (outcome := self._try(text, tables)) and isinstance(outcome, duckdb.Error):
+        while isinstance(outcome := self._try(text, tables), duckdb.Error):
             if unknown := _UNKNOWN_TABLE.search(str(outcome)):
                 raise InputError(f"there is no input '{unknown[1]}'; {suggest(unknown[1], self._schemas)}")
             if not self._supply_column(str(outcome), text, tables):
                 raise outcome
-        assert isinstance(outcome, tuple)
         return Bound(text, bound_plan(self.cursor, text), *outcome)
 
     def _try(self, text: str, tables: list[str]) -> tuple[list[str], list[DuckDBPyType]] | duckdb.Error:
@@ -100,16 +100,9 @@ class Catalog:
         return False
 
     def _known_columns(self, name: str) -> dict[str, str]:
-        schema = pa.schema(field for field in self._schemas[name] if field.name != ROW)
-        identity = schema.serialize().to_pybytes()
-        if not schema.names or (known := _sql_types.get(identity)) is not None:
-            return known if schema.names and known else {}
-        if len({column.lower() for column in schema.names}) < len(schema):
-            raise InputError(
-                f"input '{name}' has columns whose names differ only in case, which SQL ignores; rename one"
-            )
-        register(self.cursor, PLACEHOLDER, pa.Table.from_batches([], schema))
-        types = dict(zip(schema.names, map(str, self.cursor.table(quoted(PLACEHOLDER)).types), strict=True))
-        if len(_sql_types) < _MOST_SCHEMAS_REMEMBERED:
-            _sql_types[identity] = types
-        return types
+        if name not in self._known:
+            schema = pa.schema(field for field in self._schemas[name] if field.name != ROW)
+            if len({column.lower() for column in schema.names}) < len(schema):
+                raise InputError(f"input '{name}' has columns whose names differ only in case; rename one")
+            self._known[name] = dict(zip(schema.names, sql_types(tuple(schema.types)), strict=True))
+        return self._known[name]

@@ -4,7 +4,7 @@ call takes a cursor of its own."""
 import os
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -44,13 +44,10 @@ def configure(memory_limit: int | None, temp_directory: Path) -> None:
 
 
 @contextmanager
-def session(values: Mapping[str, Any] | None = None, timeout: float | None = None) -> Iterator[Cursor]:
-    """A cursor that knows `values` as variables. DuckDB's errors leave it as Shardflow's."""
+def session(timeout: float | None = None) -> Iterator[Cursor]:
+    """A cursor for one call. DuckDB's errors leave it as Shardflow's."""
     try:
         with _new_cursor() as cursor, _deadline(cursor, timeout):
-            for name, value in (values or {}).items():
-                plain = value.as_py() if isinstance(value, pa.Scalar) else value
-                cursor.execute(f"SET VARIABLE {variable(name)} = ?", [plain])
             yield cursor
     except duckdb.OutOfMemoryException as error:
         raise ShardflowError("the query ran out of memory; lower partitionSize or give the workers more") from error
@@ -58,8 +55,15 @@ def session(values: Mapping[str, Any] | None = None, timeout: float | None = Non
         raise InputError(cleaned(str(error))) from error
 
 
+def set_parameters(cursor: Cursor, names: Iterable[str], values: Mapping[str, Any]) -> None:
+    for name in names:
+        value = values[name]
+        cursor.execute(f"SET VARIABLE {variable(name)} = ?", [value.as_py() if isinstance(value, pa.Scalar) else value])
+
+
 def register(cursor: Cursor, name: str, table: pa.Table) -> None:
-    cursor.register(name, _Stream(table))
+    """Makes a view of a table, which for DuckDB must have a column even if only its rows are counted."""
+    cursor.register(name, _Stream(table if table.num_columns else pa.table({"nothing": pa.nulls(table.num_rows)})))
 
 
 def cleaned(message: str) -> str:

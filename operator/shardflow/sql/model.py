@@ -1,7 +1,8 @@
 """A checked query, as it travels from the driver to the workers."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ class ParquetFiles:
 
     paths: tuple[Path, ...]
     schema: pa.Schema
+    sort_by: tuple[str, ...] = ()  # if set, the right order is a stable sort of the files' rows by these columns
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Scan:
     table: str
     input: str
     select_list: str
-    is_open: bool
+    is_empty: bool
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,14 @@ class Query:
     parameters: frozenset[str]
     deterministic: bool
     row_wise: bool  # each result row depends on one row of the split input, and their order is kept
-    combiner: Combiner | None
+    order_sensitive: bool  # whether the order of the input rows can change the result
     text: str  # what runs; it has `schema`'s columns, and then `_row` if that orders the result
     scans: tuple[Scan, ...]
-    per_key: Split | None  # set when only running each key on its own makes the result independent of partitions
+    split: Split | None
+    isolated: bool  # only running each key on its own, from one batch, makes the result independent of partitions
+    find_combiner: Callable[[], Combiner | None] | None = field(default=None, compare=False, repr=False)
+
+    @cached_property
+    def combiner(self) -> Combiner | None:
+        """Worked out on first use, since only a Reduce that shuffles needs it."""
+        return self.find_combiner() if self.find_combiner else None

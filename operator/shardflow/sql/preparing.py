@@ -3,56 +3,44 @@
 from collections.abc import Collection, Mapping
 from copy import deepcopy
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import duckdb
 import pyarrow as pa
-from duckdb.sqltypes import DuckDBPyType
 
 from shardflow.errors import InputError, suggest
 from shardflow.planning.sqlcheck.boundary import result_keys
-from shardflow.planning.sqlcheck.effects import is_repeatable, read_parameters_from_variables
+from shardflow.planning.sqlcheck.effects import is_repeatable
 from shardflow.planning.sqlcheck.keys import Split
 from shardflow.planning.sqlcheck.operators import columns_read, operators
 from shardflow.planning.sqlcheck.order import Order, study
-from shardflow.planning.sqlcheck.scopes import NUMBERED, expose_row, names_row
+from shardflow.planning.sqlcheck.scopes import NUMBERED, expose_row
 from shardflow.planning.sqlcheck.ties import break_ties, order_fully
-from shardflow.planning.sqlcheck.tree import ROW, Node, column, kind, modifier, quoted
+from shardflow.planning.sqlcheck.tree import ROW, BoundaryError, Node, column, kind, modifier, quoted
 from shardflow.sql.binding import NULL_TYPE, PLACEHOLDER, Bound, Catalog
-from shardflow.sql.connection import session
+from shardflow.sql.column_types import arrow_types, stored_type
 from shardflow.sql.model import Query, Scan
-from shardflow.sql.syntax import TOO_DEEP, parse, render
+from shardflow.sql.syntax import parse, render, statement
 
-_STORED_AS = {"hugeint": "BIGINT", "uhugeint": "BIGINT", "bignum": "BIGINT", "enum": "VARCHAR"}
 _ROW_WISE = {"GET", "PROJECTION", "FILTER", "UNNEST", "MATERIALIZED_CTE", "CTE_REF"}
 
 
-def prepare(
+def compile_query(
     sql: str,
     inputs: Mapping[str, pa.Schema],
     values: Mapping[str, Any],
     split: Split | None,
     open_inputs: Collection[str] = (),
 ) -> Query:
-    """Checks a query and works out its result's schema. `open_inputs` are empty, and have whatever columns it asks for."""
-    try:
-        with session() as cursor:
-            tree = parse(cursor, sql)
-        repeatable = is_repeatable(tree)
-        parameters = read_parameters_from_variables(tree, values)
-        with session({name: values[name] for name in parameters}) as cursor:
-            catalog = Catalog(cursor, {name: pa.schema([]) for name in open_inputs} | dict(inputs), open_inputs)
-            query = _compile(tree, catalog, split)
-    except RecursionError:
-        raise InputError(TOO_DEEP) from None
-    return replace(query, parameters=parameters, deterministic=query.deterministic and repeatable)
+    with statement(sql, values, parse) as parsed:
+        query = _compile(parsed.tree, Catalog(parsed.cursor, inputs, open_inputs), split)
+    return replace(query, parameters=parsed.parameters, deterministic=query.deterministic and parsed.is_repeatable)
 
 
 def _compile(tree: Node, catalog: Catalog, split: Split | None) -> Query:
     if split:
         _require_key_columns(catalog, split)
-    if names_row(tree) or ROW in str(tree).lower():
+    if ROW in str(tree).lower():
         expose_row(tree, catalog.inputs)
     bound = catalog.bind(tree)
     # The caller supplies `_row` where the user names it; elsewhere it only breaks ties, and any rising number will do.
@@ -67,15 +55,16 @@ def _compile(tree: Node, catalog: Catalog, split: Split | None) -> Query:
     text, by_row = _finished_text(tree, bound, shown, order, catalog)
     streams = order.keeps_input_order and all(kind(operator) in _ROW_WISE for operator in operators(bound.plan))
     return Query(
-        schema=_arrow_schema(tuple(names), tuple(_stored_type(bound.types[position]) for position in shown)),
+        schema=pa.schema(zip(names, arrow_types(tuple(stored_type(bound.types[at]) for at in shown)), strict=True)),
         columns=columns,
         parameters=frozenset(),
         deterministic=is_repeatable(bound.plan),
         row_wise=bool(split) and streams and not given_rows and not by_row,
-        combiner=None,
+        order_sensitive=order.uses_input_order or any(scan.table.endswith(NUMBERED) for scan in scans),
         text=text,
         scans=scans,
-        per_key=None if order.is_settled else split,
+        split=split,
+        isolated=not order.is_settled,
     )
 
 
@@ -102,9 +91,7 @@ def _with_keys(tree: Node, bound: Bound, shown: list[int], catalog: Catalog, spl
     held = result_keys(bound.plan, split)
     missing = [key for key in split.keys if key.lower() not in map(str.lower, bound.names)]
     if missing:
-        lacking = InputError(
-            f"the result lacks the key {', '.join(missing)}; add it to the SELECT, and to any subquery"
-        )
+        lacking = InputError(f"the result lacks the key {', '.join(missing)}; add it to every SELECT on the way")
         if kind(tree) != "SELECT_NODE":
             raise lacking
         # At the end, they leave alone the positions that GROUP BY and ORDER BY may use.
@@ -117,7 +104,7 @@ def _with_keys(tree: Node, bound: Bound, shown: list[int], catalog: Catalog, spl
         held = result_keys(bound.plan, split)
     for key in split.keys:
         if held[[name.lower() for name in bound.names].index(key.lower())] != key:
-            raise InputError(
+            raise BoundaryError(
                 f"the result's column '{key}' must be the key itself; select {key} unchanged from "
                 f"{' or '.join(split.over)} (with USING after an outer join), and name any other value differently"
             )
@@ -138,7 +125,7 @@ def _settled(tree: Node, bound: Bound, catalog: Catalog, split: Split | None) ->
             if rebound.types == bound.types:
                 tree, bound, order = rewritten, replace(rebound, names=bound.names), study(rebound.plan, bool(split))
     if split and order.unordered_windows:
-        raise InputError(
+        raise BoundaryError(
             f"the window of {min(order.unordered_windows)}() has no ORDER BY, and its rows come from a subquery or "
             f"grouping that has no order; add one, such as ORDER BY {ROW} with {ROW} selected in the subquery"
         )
@@ -157,7 +144,7 @@ def _finished_text(tree: Node, bound: Bound, shown: list[int], order: Order, cat
     selected = shown if has_order else shown + row
     items = []
     for position in selected:
-        stored = _stored_type(bound.types[position])
+        stored = stored_type(bound.types[position])
         items.append(f"#{position + 1}" if stored == str(bound.types[position]) else f"#{position + 1}::{stored}")
     return f"SELECT {', '.join(items) or 'NULL'} FROM ({text}){sort}", selected != shown
 
@@ -190,25 +177,3 @@ def _reading(
         for name, used in needed.items()
     }
     return columns, tuple(scans)
-
-
-def _stored_type(sql_type: DuckDBPyType) -> str:
-    """The type under which a result column leaves DuckDB."""
-    if sql_type.id in ("list", "map", "struct"):
-        parts: list[tuple[str, Any]] = list(sql_type.children)
-        inner = [_stored_type(child) for _, child in parts]
-        if inner != [str(child) for _, child in parts]:
-            fields = ", ".join(f"{quoted(name)} {stored}" for (name, _), stored in zip(parts, inner, strict=True))
-            return {"list": f"{inner[0]}[]", "map": f"MAP({', '.join(inner)})", "struct": f"STRUCT({fields})"}[
-                sql_type.id
-            ]
-    return _STORED_AS.get(sql_type.id, str(sql_type))
-
-
-@lru_cache(maxsize=1024)
-def _arrow_schema(names: tuple[str, ...], types: tuple[str, ...]) -> pa.Schema:
-    if not names:
-        return pa.schema([])
-    with session() as cursor:
-        nulls = cursor.sql("SELECT " + ", ".join(f"NULL::{sql_type}" for sql_type in types)).to_arrow_table()
-    return pa.schema(zip(names, nulls.schema.types, strict=True))

@@ -1,8 +1,32 @@
 """SQL bodies: `prepare` checks one in the driver, and `execute` runs it on a partition."""
 
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
 from shardflow.planning.sqlcheck.keys import Split
+from shardflow.planning.sqlcheck.tree import BoundaryError
+from shardflow.sql.combining import find_combiner
 from shardflow.sql.model import Combiner, ParquetFiles, Query
-from shardflow.sql.preparing import prepare
+from shardflow.sql.preparing import compile_query
 from shardflow.sql.running import execute
 
-__all__ = ["Combiner", "ParquetFiles", "Query", "Split", "execute", "prepare"]
+__all__ = ["BoundaryError", "Combiner", "ParquetFiles", "Query", "Split", "execute", "prepare"]
+
+
+def prepare(
+    sql: str,
+    inputs: Mapping[str, pa.Schema],
+    values: Mapping[str, Any],
+    split: Split | None,
+    open_inputs: Collection[str] = (),
+) -> Query:
+    """Checks a query and works out its result. `open_inputs` are empty, and have whatever columns it asks for."""
+    query = compile_query(sql, inputs, values, split, open_inputs)
+    if not split or len(split.over) > 1 or split.over[0] in open_inputs or query.order_sensitive:
+        return query
+    used = {name: values[name] for name in query.parameters}
+    return replace(query, find_combiner=partial(find_combiner, sql, inputs[split.over[0]], used, split, query.schema))

@@ -8,30 +8,35 @@ import pyarrow as pa
 
 from shardflow.planning.sqlcheck.keys import Split
 from shardflow.planning.sqlcheck.tree import quoted
-from shardflow.sql.connection import Cursor, register, session
+from shardflow.sql.connection import Cursor, register, session, set_parameters
 from shardflow.sql.model import ParquetFiles, Query
 
-Inputs = Mapping[str, pa.Table | ParquetFiles]
 
-
-def execute(query: Query, inputs: Inputs, values: Mapping[str, Any], timeout: float | None = None) -> pa.Table:
+def execute(
+    query: Query, inputs: Mapping[str, pa.Table | ParquetFiles], values: Mapping[str, Any], timeout: float | None = None
+) -> pa.Table:
     """The query's result, with exactly `query.schema`. Safe to call from many threads at once."""
     if not query.schema.names:
         return pa.table({})
-    with session({name: values[name] for name in query.parameters}, timeout) as cursor:
-        read = {scan.input: inputs[scan.input] for scan in query.scans if not scan.is_open}
-        if query.per_key:
-            tables = {name: _loaded(cursor, name, data, query.columns[name]) for name, data in read.items()}
-            results = [_run(cursor, query, tables | group) for group in _groups(cursor, tables, query.per_key)]
-            return pa.concat_tables(results).combine_chunks() if results else query.schema.empty_table()
-        return _run(cursor, query, read)
+    with session(timeout) as cursor:
+        set_parameters(cursor, query.parameters, values)
+        read = {scan.input: inputs[scan.input] for scan in query.scans if not scan.is_empty}
+        sources = {name: _source(cursor, query, name, data) for name, data in read.items()}
+        if not query.isolated:
+            return _run(cursor, query, sources)
+        tables = {name: _in_one_batch(cursor, query, name, source) for name, source in sources.items()}
+        sources = {name: _source(cursor, query, name, table) for name, table in tables.items()}
+        results = [query.schema.empty_table()]
+        for group in _groups(cursor, tables, sources, query.split):
+            of_key = {name: _source(cursor, query, name, rows) for name, rows in group.items()}
+            results.append(_run(cursor, query, sources | of_key))
+        return pa.concat_tables(results).combine_chunks()
 
 
-def _run(cursor: Cursor, query: Query, inputs: Inputs) -> pa.Table:
-    sources = {name: _source(cursor, name, data, query.columns[name]) for name, data in inputs.items()}
+def _run(cursor: Cursor, query: Query, sources: Mapping[str, str]) -> pa.Table:
     views = ", ".join(
         f"{quoted(scan.table)} AS NOT MATERIALIZED (SELECT {scan.select_list} "
-        + ("WHERE false)" if scan.is_open else f"FROM {sources[scan.input]})")
+        + ("WHERE false)" if scan.is_empty else f"FROM {sources[scan.input]})")
         for scan in query.scans
     )
     result = cursor.sql(f"WITH {views} {query.text}" if views else query.text).to_arrow_table()
@@ -41,35 +46,44 @@ def _run(cursor: Cursor, query: Query, inputs: Inputs) -> pa.Table:
     return pa.Table.from_arrays(result.columns[:width], schema=query.schema)
 
 
-def _source(cursor: Cursor, name: str, data: pa.Table | ParquetFiles, columns: tuple[str, ...]) -> str:
+def _source(cursor: Cursor, query: Query, name: str, data: pa.Table | ParquetFiles) -> str:
     """What to write after FROM to read an input."""
-    if isinstance(data, ParquetFiles):
-        if data.paths:
-            paths = ", ".join("'" + glob.escape(str(path.absolute())).replace("'", "''") + "'" for path in data.paths)
-            return f"read_parquet([{paths}], hive_partitioning = false)"
-        data = data.schema.empty_table()
+    if isinstance(data, ParquetFiles) and data.paths:
+        paths = ", ".join("'" + glob.escape(str(path.absolute())).replace("'", "''") + "'" for path in data.paths)
+        files = f"read_parquet([{paths}], hive_partitioning = false)"
+        if not _needs_sorting(query, name, data.sort_by):
+            return files
+        return f"(FROM {files} ORDER BY {', '.join(map(quoted, data.sort_by))}, row_number() OVER ())"
+    table = data.schema.empty_table() if isinstance(data, ParquetFiles) else data
     view = f"rows of {name}"
-    register(cursor, view, data.select(columns) if columns else pa.table({"nothing": pa.nulls(data.num_rows)}))
+    register(cursor, view, table.select(query.columns[name]))
     return quoted(view)
 
 
-def _loaded(cursor: Cursor, name: str, data: pa.Table | ParquetFiles, columns: tuple[str, ...]) -> pa.Table:
-    """An input in one piece, since how rows are batched is one more thing that the result must not depend on."""
-    if isinstance(data, ParquetFiles):
-        listed = ", ".join(map(quoted, columns))
-        data = cursor.sql(f"SELECT {listed} FROM {_source(cursor, name, data, columns)}").to_arrow_table()
-    return data.select(columns).combine_chunks()
+def _needs_sorting(query: Query, name: str, sort_by: tuple[str, ...]) -> bool:
+    if query.split and name in query.split.over and not query.row_wise and set(sort_by) <= set(query.split.keys):
+        return False  # the rows of each key are in order already, and the query sees one key at a time
+    return query.order_sensitive and bool(sort_by)
 
 
-def _groups(cursor: Cursor, tables: Mapping[str, pa.Table], split: Split) -> Iterator[dict[str, pa.Table]]:
-    """The rows of each key in every split input, in their order."""
+def _in_one_batch(cursor: Cursor, query: Query, name: str, source: str) -> pa.Table:
+    listed = ", ".join(map(quoted, query.columns[name])) or "NULL"
+    return cursor.sql(f"SELECT {listed} FROM {source}").to_arrow_table().combine_chunks()
+
+
+def _groups(
+    cursor: Cursor, tables: Mapping[str, pa.Table], sources: Mapping[str, str], split: Split | None
+) -> Iterator[dict[str, pa.Table]]:
+    """The rows of each key in every split input, in their order. Without a split, there is one run on everything."""
+    if split is None:
+        yield {}
+        return
     over = [name for name in split.over if name in tables]
     if not over:
         return
     renamed = ", ".join(f"{quoted(key)} AS key{position}" for position, key in enumerate(split.keys))
     keyed = " UNION ALL ".join(
-        f"SELECT {renamed}, {side} AS side, row_number() OVER () - 1 AS position "
-        f"FROM {_source(cursor, name, tables[name], split.keys)}"
+        f"SELECT {renamed}, {side} AS side, row_number() OVER () - 1 AS position FROM {sources[name]}"
         for side, name in enumerate(over)
     )
     keys = ", ".join(f"key{position}" for position in range(len(split.keys)))

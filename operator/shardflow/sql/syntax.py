@@ -2,19 +2,45 @@
 
 import json
 import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
 
 from shardflow.errors import InputError
 from shardflow.planning.sqlcheck.boundary import RESERVED_PREFIX
-from shardflow.planning.sqlcheck.effects import refuse_side_effects
+from shardflow.planning.sqlcheck.effects import is_repeatable, read_parameters_from_variables, refuse_side_effects
 from shardflow.planning.sqlcheck.scopes import NUMBERED
-from shardflow.planning.sqlcheck.tree import Node
-from shardflow.sql.connection import Cursor, cleaned
+from shardflow.planning.sqlcheck.tree import BoundaryError, Node
+from shardflow.sql.connection import Cursor, cleaned, session, set_parameters
 
 MOST_CHARACTERS = 100_000
 DEEPEST_BRACKETS = 40
-TOO_DEEP = "the query is nested too deeply; split it into several tasks"
+_TOO_DEEP = "the query is nested too deeply; split it into several tasks"
 
 _QUOTED_OR_BRACKET = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|[][(){}]""")
+
+
+@dataclass(frozen=True)
+class Statement:
+    cursor: Cursor
+    tree: Node
+    parameters: frozenset[str]
+    is_repeatable: bool
+
+
+@contextmanager
+def statement(sql: str, values: Mapping[str, Any], parser: Callable[[Cursor, str], Node]) -> Iterator[Statement]:
+    """Parsed SQL, and a cursor that holds the parameters it uses."""
+    try:
+        with session() as cursor:
+            tree = parser(cursor, sql)
+            repeatable = is_repeatable(tree)
+            parameters = read_parameters_from_variables(tree, values)
+            set_parameters(cursor, parameters, values)
+            yield Statement(cursor, tree, parameters, repeatable)
+    except RecursionError:
+        raise InputError(_TOO_DEEP) from None
 
 
 def parse(cursor: Cursor, sql: str) -> Node:
@@ -23,14 +49,12 @@ def parse(cursor: Cursor, sql: str) -> Node:
     answer = _ask(cursor, "json_serialize_sql(?)", sql)
     if answer["error"] and answer["error_type"] == "not implemented" and "Only SELECT" in answer["error_message"]:
         if re.search(r"\bpivot(_wider)?\b", sql, re.IGNORECASE):
-            raise InputError("PIVOT must know its columns before it runs; list them, as in ON name IN ('a', 'b')")
-        raise InputError("only a SELECT can run here; its result is the task's output")
+            raise BoundaryError("PIVOT must know its columns before it runs; list them, as in ON name IN ('a', 'b')")
+        raise BoundaryError("only a SELECT can run here; its result is the task's output")
     if answer["error"]:
         raise InputError(cleaned(answer["error_message"]) + _place(sql, answer.get("position")))
-    if len(answer["statements"]) != 1:
-        raise InputError(
-            f"expected one SELECT but found {len(answer['statements'])}; chain steps with WITH, or as tasks"
-        )
+    if (count := len(answer["statements"])) != 1:
+        raise BoundaryError(f"expected one SELECT but found {count}; chain steps with WITH, or as tasks")
     tree: Node = answer["statements"][0]["node"]
     refuse_side_effects(tree)
     return tree
@@ -63,7 +87,7 @@ def _refuse_oversized(sql: str) -> None:
     for token in _QUOTED_OR_BRACKET.findall(sql):
         depth = max(0, depth + (token in "([{") - (token in ")]}"))
         if depth > DEEPEST_BRACKETS:
-            raise InputError(TOO_DEEP)
+            raise InputError(_TOO_DEEP)
 
 
 def _place(sql: str, position: int | str | None) -> str:

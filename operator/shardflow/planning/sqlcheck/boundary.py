@@ -4,47 +4,28 @@ It walks DuckDB's bound plan, in which macros and subqueries are already spelt o
 treat each key's rows apart from all others.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from shardflow.errors import InputError
 from shardflow.planning.sqlcheck.effects import scanned_table
-from shardflow.planning.sqlcheck.keys import Columns, Key, Rows, Split, certain_positions, column_index, key_of
+from shardflow.planning.sqlcheck.equalities import (
+    NOTHING,
+    Demands,
+    Pair,
+    compared_keys,
+    demands_of,
+    join_equalities,
+    share_keys,
+)
+from shardflow.planning.sqlcheck.keys import Columns, Key, Rows, Split, certain_positions, key_of
 from shardflow.planning.sqlcheck.operators import LEFT_ONLY, width_of
 from shardflow.planning.sqlcheck.scopes import NUMBERED
-from shardflow.planning.sqlcheck.tree import Node, function_name, kind, walk
+from shardflow.planning.sqlcheck.tree import BoundaryError, Node, function_name, kind, walk
 
 RESERVED_PREFIX = "__duckdb"
-# DuckDB evaluates a correlated subquery once for each distinct value of the outer columns, listed in a CTE of this name.
+# DuckDB runs a correlated subquery once for each distinct value of the outer columns, which this CTE lists.
 _CORRELATED_VALUES = RESERVED_PREFIX + "_delim_dedup"
-_EQUALITIES = {"COMPARE_EQUAL": False, "COMPARE_NOT_DISTINCT_FROM": True}
 _PLAIN_TASK = "do it in a later task without map or reduce"
-
-
-@dataclass(frozen=True)
-class _Equality:
-    left: int
-    right: int
-    nulls_match: bool
-
-
-@dataclass(frozen=True)
-class _Demands:
-    """What a WHERE above an operator demands of its output, by column index."""
-
-    equal: Sequence[_Equality] = ()
-    true: Sequence[int] = ()
-
-    def within(self, start: int, stop: int) -> "_Demands":
-        inside = range(start, stop)
-        equal = [e for e in self.equal if e.left in inside and e.right in inside]
-        return _Demands(
-            [_Equality(e.left - start, e.right - start, e.nulls_match) for e in equal],
-            [index - start for index in self.true if index in inside],
-        )
-
-
-_NOTHING = _Demands()
 
 
 def result_keys(plan: Node, split: Split) -> list[str | None]:
@@ -52,7 +33,7 @@ def result_keys(plan: Node, split: Split) -> list[str | None]:
     read = {table.removesuffix(NUMBERED) for node in walk(plan) if (table := scanned_table(node))}
     rows = _Check(split).visit(plan) if read & {name.lower() for name in split.over} else None
     if not rows or not rows.is_split:
-        raise InputError(
+        raise BoundaryError(
             f"the query does not read {' or '.join(split.over)}, so every partition would repeat its result; "
             "select from that input, or remove map or reduce from the task"
         )
@@ -68,8 +49,8 @@ class _Check:
     def keys(self) -> str:
         return ", ".join(self.split.keys)
 
-    def refusal(self, what: str, fix: str) -> InputError:
-        return InputError(f"{what}, so the result would depend on how {', '.join(self.split.over)} is split; {fix}")
+    def refusal(self, what: str, fix: str) -> BoundaryError:
+        return BoundaryError(f"{what}, so the result would depend on how {', '.join(self.split.over)} is split; {fix}")
 
     def confined(self, columns: Columns) -> bool:
         return len(certain_positions(columns)) == len(self.split.keys)
@@ -81,17 +62,15 @@ class _Check:
         missing = ", ".join(key for position, key in enumerate(self.split.keys) if position not in present)
         fix = f"add {missing}, unchanged, to {clause}"
         if any(key and key.position not in present for key in columns):
-            fix = (
-                f"in {clause}, take {missing} from the side of the outer join that is never missing, or join with USING"
-            )
+            fix = f"in {clause}, take {missing} from the side that an outer join always keeps, or join with USING"
         raise self.refusal(f"{what} spans rows with different {missing}", f"{fix}, or {_PLAIN_TASK}")
 
-    def visit(self, node: Node, demands: _Demands = _NOTHING) -> Rows:
+    def visit(self, node: Node, demands: Demands = NOTHING) -> Rows:
         name = kind(node)
         if name in ("COMPARISON_JOIN", "ANY_JOIN", "ASOF_JOIN", "CROSS_PRODUCT"):
             return self.join(node, demands)
         if name == "FILTER":
-            rows = self.visit(node["children"][0], _demands_of(node["expressions"]))
+            rows = self.visit(node["children"][0], demands_of(node["expressions"]))
             return Rows(rows.is_split, _projected(rows.columns, node.get("projection_map")))
         if name == "MATERIALIZED_CTE":
             self.ctes[node["table_index"]] = self.cte(node)
@@ -179,26 +158,28 @@ class _Check:
             self.require_keys(columns, name, "the same place on both sides")
         return columns
 
-    def join(self, node: Node, demands: _Demands) -> Rows:
+    def join(self, node: Node, demands: Demands) -> Rows:
         how = node.get("join_type", "INNER")
         is_inner = how == "INNER" and kind(node) != "ASOF_JOIN"
         if node.get("left_projection_map") or node.get("right_projection_map"):
-            demands = _NOTHING
+            demands = NOTHING
         first, second = node["children"]
         width = width_of(first)
-        left = self.visit(first, demands.within(0, width) if how not in ("RIGHT", "FULL") else _NOTHING)
-        right = self.visit(second, demands.within(width, width + width_of(second)) if is_inner else _NOTHING)
-        equalities = list(_join_equalities(node, width))
+        left = self.visit(first, demands.within(0, width) if how not in ("RIGHT", "FULL") else NOTHING)
+        right = self.visit(second, demands.within(width, width + width_of(second)) if is_inner else NOTHING)
+        equalities = list(join_equalities(node, width))
         if is_inner:
             equalities += [equality for equality in demands.equal if equality.left < width <= equality.right]
         columns = [*left.columns, *right.columns]
         if left.is_split and right.is_split:
             # IN is unknown, not false, if the other side holds a null, which may lie in another partition.
-            self.require_joined_on_keys(node, columns, equalities, how == "MARK" and width not in demands.true)
+            sees_nulls = how == "MARK" and width not in demands.true
+            pairs = [(columns[equal.left], columns[equal.right], equal.nulls_match) for equal in equalities]
+            self.require_joined_on_keys([*pairs, *compared_keys(node, left, right)], sees_nulls)
         elif left.is_split or right.is_split:
             self.require_split_side_preserved(node, how, left.is_split)
         if is_inner:
-            _share_keys(columns, equalities)
+            share_keys(columns, equalities)
         sides = [
             _padded(columns[:width], node, True) if how in ("RIGHT", "FULL") else columns[:width],
             _padded(columns[width:], node, False) if how in ("LEFT", "SINGLE", "FULL") else columns[width:],
@@ -208,20 +189,18 @@ class _Check:
             output = [*output, *_projected(sides[1], node.get("right_projection_map"))]
         return Rows(left.is_split or right.is_split, [*output, *[None] * (how == "MARK")])
 
-    def require_joined_on_keys(self, node: Node, columns: Columns, equal: list[_Equality], sees_nulls: bool) -> None:
+    def require_joined_on_keys(self, pairs: list[Pair], sees_nulls: bool) -> None:
         matched, matched_with_nulls = set(), set()
-        for equality in equal:
-            one, other = columns[equality.left], columns[equality.right]
+        for one, other, nulls_match in pairs:
             if one and other and one.position == other.position:
-                if not equality.nulls_match:
+                if not nulls_match:
                     matched.add(one.position)
                 elif one.is_certain and other.is_certain:
                     matched_with_nulls.add(one.position)
         missing = [key for position, key in enumerate(self.split.keys) if position not in matched | matched_with_nulls]
         if missing:
-            what = "a subquery" if node.get("join_type") in ("MARK", "SINGLE") else "a join or subquery"
             fix = f"match both sides on {', '.join(missing)}, unchanged, with =, or {_PLAIN_TASK}"
-            raise self.refusal(f"{what} pairs rows with different {', '.join(missing)}", fix)
+            raise self.refusal(f"a join or subquery pairs rows with different {', '.join(missing)}", fix)
         if sees_nulls and len(matched_with_nulls) < len(self.split.keys):
             raise self.refusal("IN and NOT IN look for null keys in all rows", "use EXISTS or NOT EXISTS")
 
@@ -248,50 +227,13 @@ _OPERATORS: Mapping[str, Callable[[_Check, Node, list[Rows]], Columns]] = {
 _REFUSED = {
     "LIMIT": (
         "LIMIT, OFFSET or an EXISTS that does not compare keys",
-        "for some rows of each key use QUALIFY row_number() OVER (PARTITION BY {keys} ORDER BY …) <= n, or "
-        + _PLAIN_TASK,
+        "use QUALIFY row_number() OVER (PARTITION BY {keys} ORDER BY …) <= n, or " + _PLAIN_TASK,
     ),
     "SAMPLE": ("SAMPLE", "filter on a hash, as in WHERE hash({keys}) % 100 < 10"),
     "POSITIONAL_JOIN": ("POSITIONAL JOIN", "join on {keys} and _row"),
     "RECURSIVE_CTE": ("a recursive CTE", "use a Python body, or " + _PLAIN_TASK),
     "PIVOT": ("a PIVOT with this many values", "list fewer values, or " + _PLAIN_TASK),
 }
-
-
-def _demands_of(conditions: list[Node]) -> _Demands:
-    parts = [node for condition in conditions for node in _conjuncts(condition)]
-    true = [part["index"] for part in parts if kind(part) == "BOUND_REF"]
-    return _Demands([equality for part in parts if (equality := _equality(part))], true)
-
-
-def _conjuncts(condition: Node) -> list[Node]:
-    if kind(condition) != "CONJUNCTION_AND":
-        return [condition]
-    return [part for child in condition["children"] for part in _conjuncts(child)]
-
-
-def _equality(condition: Node) -> _Equality | None:
-    if kind(condition) not in _EQUALITIES:
-        return None
-    one, other = map(column_index, condition["children"])
-    if one is None or other is None:
-        return None
-    return _Equality(min(one, other), max(one, other), _EQUALITIES[kind(condition)])
-
-
-def _join_equalities(node: Node, left_width: int) -> Iterator[_Equality]:
-    for condition in node.get("conditions", []):
-        if condition["comparison"] in _EQUALITIES:
-            left, right = column_index(condition["left"]), column_index(condition["right"])
-            if left is not None and right is not None:
-                yield _Equality(left, left_width + right, _EQUALITIES[condition["comparison"]])
-
-
-def _share_keys(columns: list[Key | None], equalities: list[_Equality]) -> None:
-    """After an inner join, a column that equals a key is that key too."""
-    for equality in equalities:
-        one, other = columns[equality.left], columns[equality.right]
-        columns[equality.left], columns[equality.right] = one or other, other or one
 
 
 def _padded(columns: Columns, join: Node, is_left: bool) -> Columns:

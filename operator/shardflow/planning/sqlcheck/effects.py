@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from shardflow.errors import InputError, suggest
-from shardflow.planning.sqlcheck.tree import Node, become, call, constant, function_name, kind, walk
+from shardflow.planning.sqlcheck.tree import BoundaryError, Node, become, call, constant, function_name, kind, walk
 
 INPUT_SCAN = "seq_scan"
 _GENERATORS = {"range", "generate_series", "unnest", "repeat", "repeat_row", "json_each", "json_tree"}
@@ -28,16 +28,16 @@ def refuse_side_effects(tree: Node) -> None:
     for node in walk(tree):
         name = function_name(node["function"]) if kind(node) == "TABLE_FUNCTION" else None
         if name is not None and name not in _GENERATORS | _FILE_READERS:
-            raise InputError(f"the table function {name}() is not available; read data through the task's inputs")
+            raise BoundaryError(f"the table function {name}() is not available; read data through the task's inputs")
         if function_name(node) in FORBIDDEN:
-            raise InputError(f"the function {function_name(node)}() is not available in a task; remove it")
+            raise BoundaryError(f"the function {function_name(node)}() is not available in a task; remove it")
         if kind(node) == "SHOW_REF":
-            raise InputError("SHOW, DESCRIBE and SUMMARIZE are not available in a task; write a SELECT")
+            raise BoundaryError("SHOW, DESCRIBE and SUMMARIZE are not available in a task; write a SELECT")
         if kind(node).endswith("_QUERY_NODE"):
-            raise InputError("a query cannot change a table; write a SELECT, whose result is the task's output")
+            raise BoundaryError("a query cannot change a table; write a SELECT, whose result is the task's output")
         if kind(node) == "BASE_TABLE" and len(node["qualified_name"]["path"]) > 1:
             path = ".".join(node["qualified_name"]["path"])
-            raise InputError(f"there is no table {path}; name one of the task's inputs, with no schema before it")
+            raise BoundaryError(f"there is no table {path}; name one of the task's inputs, with no schema before it")
 
 
 def read_parameters_from_variables(tree: Node, known: Collection[str]) -> frozenset[str]:

@@ -6,6 +6,7 @@ values unchanged. An outer join weakens this to "the key, or NULL where this sid
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from shardflow.planning.sqlcheck.tree import Node, kind, walk
 
@@ -60,23 +61,27 @@ def certain_positions(columns: Iterable[Key | None]) -> set[int]:
 
 
 def key_of(expression: Node, columns: Columns) -> Key | None:
-    if kind(expression) == "OPERATOR_COALESCE":
-        first, *others = (key_of(child, columns) for child in expression["children"])
-        for other in others:
-            first = _coalesce(first, other)
-        return first
+    inner = _uncast(expression)
+    if inner and kind(inner) == "OPERATOR_COALESCE":
+        return reduce(_coalesce, (key_of(child, columns) for child in inner["children"]))
     index = column_index(expression)
     return None if index is None else columns[index]
 
 
 def column_index(expression: Node) -> int | None:
     """The column that an expression repeats, such that values are equal exactly when the column's are."""
+    inner = _uncast(expression)
+    return int(inner["index"]) if inner and kind(inner) == "BOUND_REF" else None
+
+
+def _uncast(expression: Node) -> Node | None:
+    """What stands inside any casts, unless a cast or a collation could make different values equal."""
     if any(node.get("collation") for node in walk(expression.get("return_type"))):
         return None
-    if kind(expression) == "OPERATOR_CAST":
-        child = expression["children"][0]
-        return column_index(child) if _is_lossless(child.get("return_type"), expression["return_type"]) else None
-    return int(expression["index"]) if kind(expression) == "BOUND_REF" else None
+    if kind(expression) != "OPERATOR_CAST":
+        return expression
+    child = expression["children"][0]
+    return _uncast(child) if _is_lossless(child.get("return_type"), expression["return_type"]) else None
 
 
 def _is_lossless(source: Node | None, target: Node) -> bool:

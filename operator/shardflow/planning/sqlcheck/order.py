@@ -1,12 +1,14 @@
 """Where a plan's result could depend on the order in which DuckDB happens to hold rows.
 
-On one thread, scans, filters, projections and UNNEST keep the input's order, and an aggregate folds each group's rows in
-the order they reach it. Joins, grouping and sorts do not keep it: how they arrange a key's rows depends on the other
-keys in the partition. So does the rounding of a moving float sum, which DuckDB adds up in a tree over the whole partition.
+On one thread, scans, filters, projections and UNNEST keep the input's order, and an aggregate folds each group's rows
+in the order they reach it. Joins, grouping and sorts do not keep it: how they arrange a key's rows depends on the other
+keys in the partition. So does the rounding of a moving float sum, which DuckDB adds up in a tree over the whole
+partition, and of a float sum over a batch of equal constants, which it multiplies.
 """
 
 from dataclasses import dataclass, field
 
+from shardflow.planning.sqlcheck.effects import scanned_table
 from shardflow.planning.sqlcheck.tree import Node, function_name, kind, walk
 
 # The field of a struct that, as the last sort term, leaves no ties between rows that can be told apart.
@@ -15,12 +17,13 @@ TIE_BREAK = "shardflow_tie"
 RANKS = {"rank", "dense_rank", "rank_dense", "percent_rank", "cume_dist"}
 # Their meaning is the order itself, so no other order may be put in its place.
 SEQUENCES = {"first", "last", "list", "array_agg", "string_agg", "group_concat", "listagg"}
+SUMS = {"sum", "avg", "mean"}
+_POSITIONAL = {"LIMIT", "SAMPLE", "POSITIONAL_JOIN"}
 _ORDER_FREE = {
     *("count", "count_star", "count_if", "countif", "regr_count", "min", "max", "bool_and", "bool_or"),
     *("bit_and", "bit_or", "bit_xor", "histogram", "histogram_exact", "approx_count_distinct"),
     *("median", "mad", "quantile", "quantile_cont", "quantile_disc"),
 }
-_EXACT_UNLESS_FLOAT = {"sum", "avg", "mean"}
 _STREAMING = {"PROJECTION", "FILTER", "UNNEST", "LIMIT", "SAMPLE", "GET", "DUMMY_SCAN", "EXPRESSION_GET", "CHUNK_GET"}
 
 
@@ -31,14 +34,16 @@ class Order:
     is_split: bool
     keeps_input_order: bool = False
     aggregates: set[str] = field(default_factory=set)  # those that see their rows in no settled order
+    constant_sums: set[str] = field(default_factory=set)
     windows: set[str] = field(default_factory=set)
     unordered_windows: set[str] = field(default_factory=set)  # those that count rows but have no ORDER BY at all
-    picks_among_ties: bool = False  # DISTINCT ON and ASOF JOIN
+    picks_among_ties: bool = False  # DISTINCT ON, ASOF JOIN and collations
+    uses_input_order: bool = False
     _ctes: dict[int, bool] = field(default_factory=dict)
 
     @property
     def is_settled(self) -> bool:
-        return not (self.aggregates or self.windows or self.picks_among_ties)
+        return not (self.aggregates or self.constant_sums or self.windows or self.picks_among_ties)
 
     def visit(self, node: Node) -> bool:
         """Whether the operator yields rows in an order that follows from the inputs alone."""
@@ -48,12 +53,14 @@ class Order:
             return self.visit(node["children"][1])
         if name == "CTE_REF":
             return self._ctes.get(node["cte_index"], False)
-        ordered = all([self.visit(child) for child in node.get("children", [])])
+        children = [self.visit(child) for child in node.get("children", [])]
+        ordered = all(children)
+        self.uses_input_order |= name in _POSITIONAL or node.get("distinct_type") == "DISTINCT_ON"
         if name == "WINDOW":
             return self._visit_windows(node["expressions"], ordered)
         if name == "AGGREGATE_AND_GROUP_BY":
-            calls = node.get("expressions", [])
-            self.aggregates |= {function_name(call) for call in calls if not _aggregate_is_settled(call, ordered)}
+            for call in node.get("expressions", []):
+                self._visit_aggregate(call, node, ordered)
         if node.get("distinct_type") == "DISTINCT_ON":
             orders = (node.get("order_by") or {}).get("orders")
             self.picks_among_ties |= not (_breaks_ties(orders) if orders else ordered)
@@ -62,8 +69,25 @@ class Order:
             return ordered and node["setop_all"]
         return ordered and (name in _STREAMING or (name == "ORDER_BY" and not self.is_split))
 
+    def _visit_aggregate(self, call: Node, operator: Node, ordered: bool) -> None:
+        if is_order_free(call):
+            return
+        name, orders = function_name(call), (call.get("order_bys") or {}).get("orders", [])
+        if call["aggregate_type"] == "DISTINCT":
+            settled = len(orders) >= len(call["children"])
+        elif orders:
+            settled = _breaks_ties(orders)
+        else:
+            self.uses_input_order, settled = True, ordered
+            adds_one_by_one = call.get("filter") and operator.get("groups")
+            if ordered and name in SUMS and not adds_one_by_one and _may_add_constants(call, operator):
+                self.constant_sums.add(name)
+        if not settled:
+            self.aggregates.add(name)
+
     def _visit_windows(self, windows: list[Node], ordered: bool) -> bool:
         if ordered and not any(window.get("partitions") or window.get("orders") for window in windows):
+            self.uses_input_order = True
             return True
         for window in windows:
             if not _window_is_settled(window):
@@ -78,6 +102,8 @@ class Order:
 def study(plan: Node, is_split: bool) -> Order:
     order = Order(is_split)
     order.keeps_input_order = order.visit(plan)
+    order.picks_among_ties |= any(node.get("collation") for node in walk(plan))
+    order.uses_input_order |= order.keeps_input_order or not order.is_settled
     return order
 
 
@@ -96,9 +122,7 @@ def spans_partition(window: Node) -> bool:
 
 def is_order_free(call: Node) -> bool:
     name = function_name(call)
-    if any(node.get("collation") for node in walk(call.get("children"))):
-        return name.startswith("count")
-    if name in _EXACT_UNLESS_FLOAT:
+    if name in SUMS:
         return call["arguments"][0]["id"] not in ("FLOAT", "DOUBLE")
     return name in _ORDER_FREE
 
@@ -108,13 +132,14 @@ def _breaks_ties(orders: list[Node] | None) -> bool:
     return any(node.get("first") == TIE_BREAK for node in walk(types))
 
 
-def _aggregate_is_settled(call: Node, input_is_ordered: bool) -> bool:
-    orders = (call.get("order_bys") or {}).get("orders")
-    if is_order_free(call):
-        return True
-    if call["aggregate_type"] == "DISTINCT":
-        return len(orders or []) >= len(call["children"])
-    return _breaks_ties(orders) if orders else input_is_ordered
+def _may_add_constants(call: Node, aggregate: Node) -> bool:
+    """False for a plain function of columns that come straight from an input."""
+    below = aggregate["children"][0]
+    while kind(below) == "FILTER":
+        below = below["children"][0]
+    parts = {kind(node) for node in walk(call["children"]) if "expression_class" in node}
+    plain = {"BOUND_REF", "BOUND_FUNCTION", "OPERATOR_CAST", "VALUE_CONSTANT"}
+    return not (scanned_table(below) and "BOUND_REF" in parts and parts <= plain)
 
 
 def _window_is_settled(window: Node) -> bool:

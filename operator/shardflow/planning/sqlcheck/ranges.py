@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from shardflow.planning.sqlcheck.tree import Node, call, column, constant, kind, walk
 
-LEAST, GREATEST = "least ", "greatest "
+# The columns of the table of bounds, which has one row for each file.
+LEAST, GREATEST, NAN = "least ", "greatest ", "not a number"
 
 _AT_MOST, _AT_LEAST = "COMPARE_LESSTHANOREQUALTO", "COMPARE_GREATERTHANOREQUALTO"
 _BELOW, _ABOVE, _EQUAL = "COMPARE_LESSTHAN", "COMPARE_GREATERTHAN", "COMPARE_EQUAL"
@@ -50,7 +51,7 @@ def _bounded(subject: Node, comparison: str, value: Node, may_be_nan: Mapping[st
     else:
         possible = _compare(comparison, least if comparison in (_BELOW, _AT_MOST) else greatest, value)
     if may_be_nan[name]:  # NaN is above every number, and bounds leave it out
-        return _joined("CONJUNCTION_OR", [possible, _compare(comparison, column("not a number"), value)])
+        return _joined("CONJUNCTION_OR", [possible, _compare(comparison, column(NAN), value)])
     return possible
 
 

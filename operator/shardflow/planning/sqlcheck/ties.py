@@ -46,6 +46,8 @@ def break_ties(tree: Node, inputs: Collection[str], order: Order) -> None:
         for node in nodes:
             if node.get("class") == "FUNCTION" and function_name(node) in order.aggregates:
                 _order_aggregate(node, scope)
+            if node.get("class") == "FUNCTION" and function_name(node) in order.constant_sums:
+                node["filter"] = node["filter"] or constant(1)  # a filtered sum adds its values one by one
         windows = [node for node in nodes if node.get("class") == "WINDOW" and function_name(node) not in RANKS]
         for window in windows:
             if function_name(window) in order.windows:
@@ -67,7 +69,7 @@ def order_fully(query: Node, positions: list[int]) -> None:
 
 def _sorts_by_all(sort: Node) -> bool:
     terms = [term["expression"] for term in sort["orders"]]
-    return len(terms) == 1 and kind(terms[0]) == "STAR" and not terms[0].get("expr")
+    return len(terms) == 1 and kind(terms[0]) == "STAR" and not (terms[0].get("expr") or terms[0]["exclude_list"])
 
 
 def _tie_break(terms: list[Node]) -> Node:

@@ -3,23 +3,30 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from shardflow.errors import InputError
+
 Node = dict[str, Any]
 
 ROW = "_row"
+_BRANCHES = (dict, list)
 _INCIDENTAL = {"alias", "query_location", "query_location_length"}
 
 
-def walk(tree: Any, enter: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:
+class BoundaryError(InputError):
+    """A query is refused for what it does, whatever the columns of its inputs are."""
+
+
+def walk(tree: Any, enter: Callable[[Node], bool] | None = None) -> Iterator[Node]:
     """Every node, parents first. What lies below a node is skipped unless `enter` accepts the node."""
     pending = [tree]
     while pending:
         item = pending.pop()
-        if isinstance(item, dict):
+        if type(item) is dict:
             yield item
-            if enter(item):
-                pending.extend(reversed(item.values()))
-        elif isinstance(item, list):
-            pending.extend(reversed(item))
+            if enter is None or enter(item):
+                pending += [child for child in reversed(item.values()) if child and type(child) in _BRANCHES]
+        elif type(item) is list:
+            pending += reversed(item)
 
 
 def kind(node: Node) -> str:
