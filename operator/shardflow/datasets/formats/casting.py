@@ -111,7 +111,7 @@ def _convert_scalars(array: pa.Array, target: pa.DataType) -> pa.Array:
         whole = array.cast(pa.int64()).cast(pa.decimal128(19, 0))
         return _convert(whole.view(pa.decimal128(19, _DECIMALS_OF_A_SECOND[source.unit])), target)
     if source.id in _TEXT and types.is_decimal(target):
-        return _decimals(array, target)
+        return read_decimals(array, target)
     if source.id in _TEXT | _BYTES or target.id in _TEXT:
         return array.cast(target)
     if _is_number(source) and _is_number(target):
@@ -140,7 +140,7 @@ def _convert_numbers(array: pa.Array, target: pa.DataType) -> pa.Array:
     return array.cast(target)
 
 
-def _decimals(text: pa.Array, target: pa.DataType) -> pa.Array:
+def read_decimals(text: pa.Array, target: pa.DataType) -> pa.Array:
     result = text.cast(target)
     # Arrow lets a number of more than 128 bits wrap around.
     if (pc.max(pc.binary_length(text)).as_py() + target.scale) > 38 or pc.match_substring_regex(
@@ -152,7 +152,9 @@ def _decimals(text: pa.Array, target: pa.DataType) -> pa.Array:
 
 def _exact_floats(array: pa.Array, target: pa.DataType) -> pa.Array:
     if types.is_integer(array.type):
-        return array.cast(target)
+        result = array.cast(target, safe=False)
+        _require_same(array, result.cast(array.type))
+        return result
     text = array.cast(pa.string())
     result = text.cast(target)
     if array.type.precision > 15 or target != pa.float64():

@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 
@@ -13,30 +14,58 @@ import pyarrow.csv
 
 from shardflow.api.source import ReadOptions
 from shardflow.datasets.formats.header import HEAD_BYTES, Header, find_header
-from shardflow.datasets.formats.text import LONGEST_RECORD, Block, Text, arrow_buffer, count_lines, one_cell
+from shardflow.datasets.formats.names import respell
+from shardflow.datasets.formats.text import (
+    LONGEST_RECORD,
+    Block,
+    Text,
+    arrow_buffer,
+    bytes_of,
+    count_lines,
+    one_cell,
+    shown,
+)
 
+_TOTAL = re.compile(r" *(grand )?(totals?|sum):? *", re.IGNORECASE)
 _SMALL_BLOCK = 1 << 14
 
 csv.field_size_limit(2 * LONGEST_RECORD)
 
 
-def read_delimited(text: Text, options: ReadOptions, known: Sequence[str], block_bytes: int) -> Iterator[Block]:
+def read_delimited(
+    text: Text, options: ReadOptions, known: Sequence[str], declared: Container[str], block_bytes: int
+) -> Iterator[Block]:
     text.extend(HEAD_BYTES)
     header = find_header(text, options, known)
     if header is None:
         return
     text.take(header.size)
     yield Block(pa.Table.from_arrays([pa.nulls(0, pa.string()) for _ in header.named], header.named), 0, int)
-    size = block_bytes
+    size, last = block_bytes, None
     while text.window or not text.ended:
         if len(text.window) < size and not text.ended:
             text.extend(size)
         whole = text.ended and len(text.window) <= size
         if end := _end_of_records(text, text.window[:size], header.delimiter, whole):
             size, line = block_bytes, text.line
-            yield _parse(text, text.take(end), line, header)
+            block = _parse(text, text.take(end), line, header)
+            last = block if block.rows else last
+            yield block
         else:
             size *= 2
+    if last and respell(header.names, known)[0].lower() not in declared:
+        _refuse_totals(text, last)
+
+
+def _refuse_totals(text: Text, block: Block) -> None:
+    """A spreadsheet's last row of sums would count everything twice."""
+    label = block.cells[0][-1].as_py() or ""
+    if _TOTAL.fullmatch(label) and any(not column[-1].is_valid for column in block.cells.columns):
+        raise text.error(
+            block.line_of(block.rows - 1),
+            f"{shown(label)} looks like a row of totals: remove it, or, if it is a record, "
+            f"make '{block.cells.column_names[0]}' a string in `columns`",
+        )
 
 
 def _end_of_records(text: Text, data: bytes, delimiter: str, whole: bool) -> int:
@@ -51,12 +80,13 @@ def _end_of_records(text: Text, data: bytes, delimiter: str, whole: bool) -> int
     records = rf"^(?:{record}[\r\n])*{record}$"
     if len(data) > _SMALL_BLOCK and pc.match_substring_regex(one_cell(data), records).true_count:
         return len(data)  # RE2 is much faster and frees the interpreter, but cannot say where a match ends
-    field, record = (re.sub(r"[*+]", r"\g<0>+", pattern).encode() for pattern in (field, record))
-    end = _end_of(rb"(?:%b(?:[\r\n]|\Z))*+" % record, data, 0)
+    # Made possessive, the patterns keep nothing to backtrack to.
+    one_field, one_record = (re.sub(r"[*+]", r"\g<0>+", pattern).encode() for pattern in (field, record))
+    end = _end_of(rb"(?:%b(?:[\r\n]|\Z))*+" % one_record, data, 0)
     if end:
         return end
-    bad = _end_of(rb"(?:%b%b)*+" % (field, mark.encode()), data, 0)
-    if whole or _end_of(field, data, bad) > bad:
+    bad = _end_of(rb"(?:%b%b)*+" % (one_field, mark.encode()), data, 0)
+    if whole or _end_of(one_field, data, bad) > bad:
         raise text.error(
             text.line + count_lines(data[:bad]),
             'a quoted field is not closed where it ends: write a quote inside one as ""',
@@ -70,20 +100,20 @@ def _end_of(pattern: bytes, data: bytes, start: int) -> int:
 
 
 def _parse(text: Text, data: bytes, line: int, header: Header) -> Block:
-    try:
-        cells = _cells(data, header)
-    except pa.ArrowInvalid:
+    cells = None
+    if not (header.spaced and b'"' in data):  # Arrow takes a quote after a space for text
+        with suppress(pa.ArrowInvalid):
+            cells = _cells(data, header)
+    if cells is None:
         regular = io.StringIO()
-        rows = (_fitted(text, number, row, header) for number, row in _rows(data, line, header.delimiter))
+        rows = (_fitted(text, number, row, header) for number, row in _rows(data, line, header))
         csv.writer(regular, delimiter=header.delimiter).writerows(rows)
         cells = _cells(regular.getvalue().encode(), header)
     if header.spaced:
         cells = pa.table([pc.ascii_ltrim(column, " ") for column in cells.columns], cells.column_names)
     cells = _without_blank_rows(cells)
     unused = [name for name in header.names if name not in header.named and cells[name].null_count == len(cells)]
-    return Block(
-        cells.drop_columns(unused) if unused else cells, len(cells), partial(_line_of, data, line, header.delimiter)
-    )
+    return Block(cells.drop_columns(unused) if unused else cells, len(cells), partial(_line_of, data, line, header))
 
 
 def _cells(data: bytes, header: Header) -> pa.Table:
@@ -101,18 +131,22 @@ def _cells(data: bytes, header: Header) -> pa.Table:
 
 
 def _without_blank_rows(cells: pa.Table) -> pa.Table:
+    for column in cells.columns:
+        characters, bounds = bytes_of(column.combine_chunks() if column.num_chunks != 1 else column.chunk(0))
+        if not column.null_count and (characters.take(bounds[:-1], mode="clip") > ord(" ")).all():
+            return cells
     blank = None
     for column in cells.columns:
         here = pc.or_kleene(column.is_null(), pc.ascii_is_space(column))
         blank = here if blank is None else pc.and_(blank, here)
-        if not pc.any(blank).as_py():
-            return cells
     return cells.filter(pc.invert(blank))
 
 
-def _rows(data: bytes, line: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _rows(data: bytes, line: int, header: Header) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not blank, each with its first line."""
-    reader = csv.reader(io.StringIO(data.decode(), newline=""), delimiter=delimiter)
+    reader = csv.reader(
+        io.StringIO(data.decode(), newline=""), delimiter=header.delimiter, skipinitialspace=header.spaced
+    )
     start = line
     for row in reader:
         if "".join(row).strip(" \t\r\n\v\f"):
@@ -132,5 +166,5 @@ def _fitted(text: Text, line: int, row: list[str], header: Header) -> list[str]:
     return row[:width] + [""] * (width - len(row))
 
 
-def _line_of(data: bytes, line: int, delimiter: str, row: int) -> int:
-    return next(islice(_rows(data, line, delimiter), row, None))[0]
+def _line_of(data: bytes, line: int, header: Header, row: int) -> int:
+    return next(islice(_rows(data, line, header), row, None))[0]

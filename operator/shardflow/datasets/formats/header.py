@@ -12,7 +12,7 @@ from shardflow.datasets.formats.names import loose
 from shardflow.datasets.formats.text import Text, shown
 
 HEAD_BYTES = 1 << 19
-_DELIMITERS = ",;\t|"
+_OTHER_DELIMITERS = ";\t|"
 _SAMPLE_ROWS = 40
 _MOST_COLUMNS = 10_000
 _DATA = re.compile(r"[-+]?[0-9][-0-9.,:/ TZ+]*|true|false", re.IGNORECASE)
@@ -54,11 +54,11 @@ def find_header(text: Text, options: ReadOptions, known: Sequence[str]) -> Heade
     head = text.window.decode()
     spellings = {spelling for name in known for spelling in loose(name)}
     best: tuple[tuple[int, ...], str, _Row] | None = None
-    for delimiter in options.delimiter or [mark for mark in _DELIMITERS if mark in head] or ",":
+    for delimiter in options.delimiter or [",", *(mark for mark in _OTHER_DELIMITERS if mark in head)]:
         if rows := _sample(head, delimiter, skipped):
             index = 0 if options.header_line else _header_index(rows, spellings)
             row = rows[index]
-            agreeing = sum(other.filled <= len(row.cells) <= len(other.cells) + 1 for other in rows[index:])
+            agreeing = sum(other.filled <= len(row.cells) and row.filled <= len(other.cells) for other in rows[index:])
             score = (_known_cells(row, spellings), agreeing * (len(row.cells) > 1), row.filled)
             if best is None or score > best[0]:
                 best = (score, delimiter, row)
@@ -95,8 +95,9 @@ def _header_index(rows: Sequence[_Row], spellings: set[str]) -> int:
     for index, row in enumerate(rows):
         has_gap_below = index + 1 < len(rows) and rows[index + 1].line > row.last_line + 1
         is_apart = row.filled < width and (has_gap_below or row.cells[0].startswith("#"))
+        is_prose = row.filled == 1 or len(row.cells) >= width or row.cells[1].startswith(" ") or ":" in row.cells[0]
         known = _known_cells(row, spellings)
-        if (known and row.filled > 1) or not (row.filled * 2 <= width or is_apart):
+        if (known and row.filled > 1) or not (is_apart or (is_prose and row.filled * 2 <= width)):
             return index if known or not _is_data(row, every=False) or _has_years(row) else 0
         if known and len(row.cells) == 1:
             break
@@ -123,12 +124,12 @@ def _header(text: Text, delimiter: str, row: _Row, size: int) -> Header:
         raise text.error(row.line, f"`delimiter` cannot be {delimiter!r}: it is one ASCII character other than a quote")
     if row.last_line > row.line and len(text.window) == size:
         raise text.error(row.line, "a quote in the header is never closed")
-    given = [cell.strip() for cell in row.cells]
+    spaced = row.filled > 1 and all(cell.startswith(" ") for cell in row.cells[1 : row.filled])
+    given = [cell.strip().strip('"' * spaced) for cell in row.cells]
     names = [name or f"column{number}" for number, name in enumerate(given, 1)]
     seen = set()
     for name in names:
         if name.lower() in seen:
             raise text.error(row.line, f"the header has {shown(name)} twice: rename one, or set `headerLine`")
         seen.add(name.lower())
-    spaced = row.filled > 1 and all(cell.startswith(" ") for cell in row.cells[1 : row.filled])
     return Header(delimiter, row.line, size, names, [name for name in given if name], row.filled, spaced)

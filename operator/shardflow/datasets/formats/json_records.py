@@ -8,24 +8,29 @@ from functools import partial
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
 from shardflow.datasets.formats.json_text import Outline, members, outline
 from shardflow.datasets.formats.text import (
     Block,
     Text,
-    arrow_array,
     arrow_buffer,
     count_lines,
-    segments,
+    one_cell,
     shown,
 )
 from shardflow.datasets.formats.values import Misfit
 from shardflow.datasets.schema import MOST_NESTING
 from shardflow.errors import InputError
 
-_SPACE = re.compile(r"[ \t\r\n]*")
-_SMALL_BLOCK = 1 << 12
+_SPACES = r"[ \t\r\n]*"
+_SPACE = re.compile(_SPACES)
+_STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
+_SCALAR = rf"(?:{_STRING}|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|true|false|null|NaN|-?Infinity)"
+_MEMBER = f"{_STRING}{_SPACES}:{_SPACES}{_SCALAR}{_SPACES}"
+_FLAT_OBJECT = rf"\{{{_SPACES}(?:{_MEMBER}(?:,{_SPACES}{_MEMBER})*)?\}}"
+_SMALL_BLOCK = 1 << 13
 _SYNTAX_ONLY = pyarrow.json.ParseOptions(explicit_schema=pa.schema([]), unexpected_field_behavior="ignore")
 _DECODER = json.JSONDecoder(parse_int=len, parse_float=len)
 
@@ -35,24 +40,17 @@ def read_json(text: Text, block_bytes: int) -> Iterator[Block]:
     _skip_space(text, block_bytes)
     if in_list := text.window.startswith(b"["):
         text.take(1)
-    before = b""
+    follows_object = False
     while True:
         if not text.ended:
             text.extend(max(block_bytes, len(text.window)))
         found = outline(text.window)
         ends = np.flatnonzero(found.marks == ord("}"))
         if len(ends):
-            kept = int(ends[-1]) + 1
-            size = int(found.positions[kept - 1]) + 1
-            yield _block(
-                text,
-                Outline(text.window[:size], found.positions[:kept], found.marks[:kept], found.deepest),
-                in_list,
-                before,
-            )
-            before = b"0"
+            yield _block(text, found.first(int(ends[-1]) + 1), in_list, follows_object)
+            follows_object = True
         if text.ended or not len(ends):
-            _check_rest(text, in_list, before)
+            _check_slowly(text, text.window.decode(), in_list, follows_object, text.ended)
         if text.ended:
             return
 
@@ -64,10 +62,10 @@ def _skip_space(text: Text, block_bytes: int) -> None:
     text.take(len(text.window) - len(text.window.lstrip(b" \t\r\n")))
 
 
-def _block(text: Text, objects: Outline, in_list: bool, before: bytes) -> Block:
+def _block(text: Text, objects: Outline, in_list: bool, follows_object: bool) -> Block:
     starts = objects.positions[objects.marks == ord("{")]
-    if objects.deepest > MOST_NESTING or not _is_valid(objects, len(starts), in_list, before):
-        _check_slowly(text, objects.data.decode(), in_list, bool(before), ended=None)
+    if not _is_plainly_valid(objects, starts, in_list, follows_object):
+        _check_slowly(text, objects.data.decode(), in_list, follows_object, ended=None)
     line_of = partial(_line_of, objects.data, text.line, starts)
     text.take(len(objects.data))
     try:
@@ -77,30 +75,31 @@ def _block(text: Text, objects: Outline, in_list: bool, before: bytes) -> Block:
     return Block(pa.Table.from_arrays(list(columns.values()), list(columns)), len(starts), line_of)
 
 
-def _is_valid(objects: Outline, count: int, in_list: bool, before: bytes) -> bool:
-    if len(objects.data) < _SMALL_BLOCK:
+def _is_plainly_valid(objects: Outline, starts: npt.NDArray[np.intp], in_list: bool, follows_object: bool) -> bool:
+    """The quick check, which is not worth setting up for a small block."""
+    if len(objects.data) < _SMALL_BLOCK or objects.deepest > MOST_NESTING:
         return False
-    if in_list:
-        ends = objects.positions[objects.marks == ord("}")] + 1
-        starts = objects.positions[objects.marks == ord("{")]
-        if len(starts) != len(ends):
-            return False
-        bounds = np.concatenate([[0], np.stack([starts, ends], axis=1).ravel()]).astype(np.int32)
-        gaps = segments(objects.data, bounds, pa.binary()).take(arrow_array(np.arange(0, 2 * count, 2)))
-        if gaps[0].as_py().strip() != (b"," if before else b"") or any(
-            gap.strip() != b"," for gap in gaps[1:].unique().to_pylist()
-        ):
-            return False
-    buffer = arrow_buffer(b'{"":[', before, objects.data, b"]}") if in_list else arrow_buffer(objects.data)
+    if objects.deepest == 1:  # a regular language, which RE2 checks twice as fast as a parser
+        gap = _SPACES + "," * in_list + _SPACES
+        pattern = f"^{gap if follows_object else _SPACES}{_FLAT_OBJECT}(?:{gap}{_FLAT_OBJECT})*$"
+        return bool(pc.match_substring_regex(one_cell(objects.data), pattern).true_count)
+    opening = b'{"":[{}' if follows_object else b'{"":['
+    buffer = arrow_buffer(opening, objects.data, b"]}") if in_list else arrow_buffer(objects.data)
     options = pyarrow.json.ReadOptions(use_threads=False, block_size=buffer.size + 1)
     try:
-        return bool(len(pyarrow.json.read_json(pa.BufferReader(buffer), options, _SYNTAX_ONLY)) == (in_list or count))
+        rows = len(pyarrow.json.read_json(pa.BufferReader(buffer), options, _SYNTAX_ONLY))
     except pa.ArrowInvalid:
         return False
-
-
-def _check_rest(text: Text, in_list: bool, before: bytes) -> None:
-    _check_slowly(text, text.window.decode(), in_list, bool(before), text.ended)
+    if not in_list:
+        return rows == len(starts)
+    gaps = objects.texts(np.flatnonzero(objects.marks == ord("}"))[:-1]).unique().to_pylist()
+    lead = objects.data[: objects.positions[0]].strip()
+    return (
+        rows == 1
+        and lead == b"," * follows_object
+        and all(gap.strip() == "," for gap in gaps)
+        and ord("[") not in objects.marks
+    )
 
 
 def _check_slowly(text: Text, source: str, in_list: bool, follows_object: bool, ended: bool | None) -> None:

@@ -41,6 +41,12 @@ class Outline:
         """What stands between each of these marks and the next one."""
         return self._between.take(arrow_array(indices * 2 + 1, present))
 
+    def first(self, count: int) -> "Outline":
+        """The text that ends with this many marks."""
+        return Outline(
+            self.data[: self.positions[count - 1] + 1], self.positions[:count], self.marks[:count], self.deepest
+        )
+
     @cached_property
     def _between(self) -> pa.Array:
         bounds = np.empty(len(self.positions) * 2, np.int32)
@@ -53,19 +59,25 @@ def outline(data: bytes) -> Outline:
     characters = np.frombuffer(unescaped, np.uint8)
     folded = characters | 0x20  # square brackets become curly ones
     is_mark = (folded == ord("{")) | (folded == ord("}"))
-    for mark in b'",:':
-        is_mark |= characters == mark
-    positions = np.flatnonzero(is_mark)
+    is_mark |= (characters == ord(",")) | (characters == ord(":"))
+    positions = np.flatnonzero(is_mark & _outside_strings(characters == ord('"')))
     marks = characters.take(positions)
-    is_quote = marks == ord('"')
-    outside = np.flatnonzero(~(np.logical_xor.accumulate(is_quote) | is_quote))
-    positions, marks = positions.take(outside), marks.take(outside)
     steps = _STEP.take(marks)
     depths = np.cumsum(steps, dtype=np.int32) + (steps < 0)
     if len(depths) and not depths.min() == depths.max() == 1:
         outermost = np.flatnonzero(depths == 1)
         positions, marks = positions.take(outermost), marks.take(outermost)
     return Outline(data, positions, marks, int(depths.max(initial=0)))
+
+
+def _outside_strings(is_quote: npt.NDArray[np.bool_]) -> npt.NDArray[np.bool_]:
+    """Where an even number of quotes has passed. The running parity is taken 64 characters at a time."""
+    words = np.frombuffer(np.packbits(is_quote, bitorder="little").tobytes() + bytes(8), "<u8", len(is_quote) // 64 + 1)
+    for shift in (1, 2, 4, 8, 16, 32):
+        words = words ^ (words << shift)
+    odd = words >> 63
+    words ^= (np.bitwise_xor.accumulate(odd) ^ odd) - 1  # all ones after an even number in the words before
+    return np.unpackbits(words.view(np.uint8), count=len(is_quote), bitorder="little").view(bool)
 
 
 def members(objects: Outline) -> dict[str, pa.Array]:
@@ -131,8 +143,8 @@ def unquote(texts: pa.Array, row_of: Callable[[int], int] = int) -> pa.Array:
 
 
 def _values(texts: pa.Array) -> pa.Array:
-    characters, bounds = bytes_of(texts)
-    if len(characters) and min(characters.take(at, mode="clip").min() for at in (bounds[:-1], bounds[1:] - 1)) <= 32:
+    characters = bytes_of(texts)[0]
+    if characters.min(initial=255) <= ord(" "):
         texts = pc.ascii_trim_whitespace(texts)
     is_null = first_characters(texts) == ord("n")
     return texts.take(arrow_array(np.arange(len(texts)), ~is_null)) if is_null.any() else texts

@@ -10,7 +10,7 @@ from pyarrow import types
 from shardflow.api.source import ReadOptions
 from shardflow.datasets.formats.json_text import elements, first_characters, members, outline, unquote
 from shardflow.datasets.formats.text import arrow_array, bytes_of
-from shardflow.datasets.formats.values import DATES, NUMBERS, Misfit, Typed, first_fitting, misfit, parse
+from shardflow.datasets.formats.values import NUMBERS, Misfit, Typed, candidates, first_fitting, misfit, parse
 from shardflow.datasets.schema import NO_FIELDS
 
 _Flags = npt.NDArray[np.bool_]
@@ -46,10 +46,12 @@ def _infer(texts: pa.Array, kinds: npt.NDArray[np.uint8], options: ReadOptions) 
 
 def _dates(strings: pa.Array, present: _Flags, options: ReadOptions) -> Typed:
     """JSON has a way to say null, and a program wrote it: only a column of nothing but ISO dates is taken as dates."""
-    if re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", strings[int(present.argmax())].as_py()):
-        for type in DATES:
+    first = strings[int(present.argmax())].as_py()
+    if re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", first):
+        for type in filter(types.is_temporal, candidates(first)):
             try:
-                strings[:64].cast(type)  # a cast that fails on every cell is slow
+                if len(strings) > 256:
+                    strings[:64].cast(type)  # a cast that fails on every cell is slow
                 return Typed(strings.cast(type))
             except pa.ArrowInvalid:
                 continue

@@ -2,14 +2,16 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 RESERVED = ("_row", "_origin")
 
 
-def loose(name: str) -> set[str]:
+@lru_cache(maxsize=4096)
+def loose(name: str) -> frozenset[str]:
     """The spellings under which two names count as one: "Order ID" is both orderid and order_id."""
     words = unicodedata.normalize("NFC", name).lower().split()
-    return {"".join(words), "_".join(words)}
+    return frozenset(("".join(words), "_".join(words)))
 
 
 def respell(found: Sequence[str], known: Iterable[str]) -> list[str]:

@@ -130,7 +130,11 @@ def _text_chunks(path: Path, format: str, request: _Request, chunk_bytes: int) -
     with open_bytes(path) as stream:
         text = Text(stream, request.file.name, options.encoding)
         is_json = format in ("json", "jsonl")
-        blocks = read_json(text, block_bytes) if is_json else read_delimited(text, options, request.known, block_bytes)
+        blocks = (
+            read_json(text, block_bytes)
+            if is_json
+            else read_delimited(text, options, request.known, request.types, block_bytes)
+        )
         for group in _grouped(blocks, min(chunk_bytes, _LARGEST_GROUP)):
             yield _typed(group, is_json, request)
 
@@ -245,7 +249,7 @@ def _table(chunk: _Chunk, captures: Mapping[str, tuple[pa.Array, Typed]], reques
     columns = dict(chunk.columns)
     for name, (text, captured) in captures.items():
         if name in columns and columns[name].values.null_count < chunk.rows:
-            captured = _agreed(chunk, name, text, captured, request)
+            captured = _agreed(chunk, name, text, request)
         columns[name] = Typed(pa.repeat(captured.values[0], chunk.rows), captured.note)
     if reserved := [name for name in columns if name.lower() in RESERVED]:
         raise InputError(f"{request.file.name}: Shardflow keeps the column name '{reserved[0]}' for itself: rename it")
@@ -255,7 +259,7 @@ def _table(chunk: _Chunk, captures: Mapping[str, tuple[pa.Array, Typed]], reques
     return pa.Table.from_arrays([column.values for column in columns.values()], schema=schema)
 
 
-def _agreed(chunk: _Chunk, name: str, text: pa.Array, captured: Typed, request: _Request) -> Typed:
+def _agreed(chunk: _Chunk, name: str, text: pa.Array, request: _Request) -> Typed:
     """The capture in the type that the file has for the same column, which must hold no other value."""
     own = chunk.columns[name]
     try:
@@ -267,6 +271,4 @@ def _agreed(chunk: _Chunk, name: str, text: pa.Array, captured: Typed, request: 
         row = pc.index(differs, True).as_py()
         problem = f"the file has {shown(own.values[row])} but its path has {shown(text[0])}"
         raise request.error(chunk.place_of(row), name, f"{problem}: correct one, or give the capture another name")
-    return (
-        captured if captured.values.type == pa.string() != value.type and not captured.note else Typed(value, own.note)
-    )
+    return Typed(value, own.note)

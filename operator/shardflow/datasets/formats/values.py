@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from shardflow.api.source import ReadOptions
-from shardflow.datasets.formats.casting import convert
+from shardflow.datasets.formats.casting import read_decimals
 from shardflow.datasets.formats.text import bytes_of, shown
 from shardflow.datasets.schema import BEYOND_DOUBLE, LOOKS_LIKE, NO_VALUES, type_name
 
@@ -30,12 +30,16 @@ _GROUPED = {
 _YEAR_LAST = r"^([0-9]{1,2})[-/.]([0-9]{1,2})[-/.]([0-9]{4})\b"
 _OPEN_ORDER = r"^(0?[1-9]|1[0-2])[-/](0?[1-9]|1[0-2])[-/][0-9]{4}"
 _DAY_FIRST = r"^((1[3-9]|[23][0-9])[-/]|[0-9]{1,2}\.)"
-DATES = (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC"))
+_DATE = r"([0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{4})"
+_DATES = (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC"))
 NUMBERS = (pa.int64(), pa.float64())
 _CANDIDATES = (
     (re.compile(r"(?i)(true|false)$"), (pa.bool_(),)),
-    (re.compile(r"([0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]|[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{4})"), DATES),
-    (re.compile(r"(?i)[-+]?([0-9.,]|nan|inf)"), NUMBERS),
+    (re.compile(_DATE + r"$"), _DATES),
+    (re.compile(_DATE + r"[ T][0-9:.]*$"), _DATES[1:2]),
+    (re.compile(_DATE + r"[ T]"), _DATES[2:]),
+    (re.compile(r"[-+\u2212]?[0-9]*\.[0-9]+$(?<!\.[0-9]{3})"), NUMBERS[1:]),
+    (re.compile(r"(?i)[-+\u2212]?([0-9.,]|nan|inf)"), NUMBERS),
 )
 
 
@@ -71,7 +75,12 @@ def infer(cells: pa.Array, options: ReadOptions) -> Typed:
         if tidy.null_count == len(tidy):
             return Typed(cells, NO_VALUES)
         first = first_text(tidy)
-    return first_fitting(cells, next((kinds for start, kinds in _CANDIDATES if start.match(first)), ()), options)
+    return first_fitting(cells, candidates(first), options)
+
+
+def candidates(text: str) -> tuple[pa.DataType, ...]:
+    """The types worth trying for a column that has this cell, narrowest first."""
+    return next((kinds for start, kinds in _CANDIDATES if start.match(text)), ())
 
 
 def first_fitting(cells: pa.Array, kinds: tuple[pa.DataType, ...], options: ReadOptions) -> Typed:
@@ -148,8 +157,7 @@ def _cast(cells: pa.Array, type: pa.DataType, declared: bool) -> pa.Array:
         type == pa.bool_() and not declared and _holds(cells, b"01")
     ):
         raise ValueError
-    values = convert(pa.chunked_array([cells]), type).chunks
-    result = values[0] if len(values) == 1 else pa.concat_arrays(values)
+    result = read_decimals(cells, type) if types.is_decimal(type) else cells.cast(type)
     if not declared and type in NUMBERS and _has_identifier(cells):
         raise ValueError
     if types.is_floating(type):
@@ -166,6 +174,8 @@ def _has_identifier(cells: pa.Array) -> bool:
     characters, bounds = bytes_of(cells)
     starts, ends = bounds[:-1], bounds[1:]
     first = characters.take(starts, mode="clip")
+    if not (first <= ord("0")).any():
+        return False
     starts = starts + (first < ord("."))  # after a sign
     zero_led = (characters.take(starts, mode="clip") == ord("0")) & (ends - starts > 1)
     digit_next = characters.take(starts + 1, mode="clip") - ord("0") < 10
@@ -173,15 +183,18 @@ def _has_identifier(cells: pa.Array) -> bool:
 
 
 def _is_beyond_double(values: pa.Array) -> bool:
-    least, most = (bound.as_py() or 0 for bound in pc.min_max(values).values())
-    return bool(max(-least, most) >= _EXACT_IN_DOUBLE)
+    return not _is_within(values, "i8", _EXACT_IN_DOUBLE)
+
+
+def _is_within(values: pa.Array, kind: str, limit: int) -> bool:
+    numbers = np.frombuffer(values.buffers()[1], kind, len(values))  # a cast leaves 0 under a null
+    return bool(-limit < numbers.min() and numbers.max() < limit)
 
 
 def _require_exact(cells: pa.Array, values: pa.Array, declared: bool) -> None:
     """Refuses whole numbers that a float would round, and numbers too large for one."""
     limit = _EXACT_IN_DOUBLE if values.type == pa.float64() else 2**24
-    numbers = np.frombuffer(values.buffers()[1], f"f{values.type.byte_width}", len(values))
-    if -limit < numbers.min() and numbers.max() < limit:
+    if _is_within(values, f"f{values.type.byte_width}", limit):
         return
     finite = pc.is_finite(values)
     if _matches(cells.filter(pc.invert(finite)), _NOT_FINITE).false_count:
@@ -198,6 +211,7 @@ def _tidy(cells: pa.Array) -> pa.Array:
 
 
 def _read_numbers(cells: pa.Array, type: pa.DataType, options: ReadOptions, declared: bool) -> pa.Array:
+    cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
     if options.decimal == ",":
         if pc.or_(_matches(cells, _GROUPED[","]), _matches(cells, _NOT_FINITE)).false_count:
             raise ValueError

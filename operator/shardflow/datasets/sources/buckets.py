@@ -1,6 +1,9 @@
 """Lists and fetches a source's S3 objects, with its own credentials and never those of the process."""
 
+import os
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
@@ -21,6 +24,19 @@ class _Bucket(Store):
         with self._reporting(""):
             self._client = _s3_client(url, options, _PATIENCE)
 
+    @contextmanager
+    def _reporting(self, key: str) -> Iterator[None]:
+        try:
+            with super()._reporting(key):
+                yield
+        except StoreError as error:
+            if re.search(r"403 Forbidden|401 Unauthorized", str(error)):
+                raise InputError(
+                    f"{self.uri(key)} denies access: check the AWS_* keys and region, which a cluster takes from "
+                    "the source's secretRef and the command line from its environment"
+                ) from None
+            raise
+
     def entry(self, key: str) -> Entry | None:
         try:
             with self._reporting(key):
@@ -37,7 +53,8 @@ def source_options(url: str, credentials: Mapping[str, str]) -> dict[str, str]:
     variables = {name: value.strip() for name, value in credentials.items()}
     variables["AWS_ENDPOINT_URL"] = variables.get("AWS_ENDPOINT_URL") or f"https://s3.{region.strip()}.amazonaws.com"
     if signed:
-        return s3_options(url, variables)
+        # A client would otherwise send the process's own session token along with these keys.
+        return ({"aws_session_token": ""} if "AWS_SESSION_TOKEN" in os.environ else {}) | s3_options(url, variables)
     # With keys in place, though unused, no client goes looking for others.
     unused = {"AWS_ACCESS_KEY_ID": "unsigned", "AWS_SECRET_ACCESS_KEY": "unsigned"}
     return s3_options(url, variables | unused) | {"aws_skip_signature": "true"}

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Mapping
 from urllib.parse import unquote
 
@@ -45,7 +46,8 @@ def list_delta(template: Template, credentials: Mapping[str, str]) -> list[Sourc
         raise InputError(f"{root} is not a Delta table: give the folder that holds _delta_log") from None
     except (DeltaError, OSError) as error:
         kind = StoreError if isinstance(error, OSError) else InputError
-        raise kind(f"cannot read the Delta table {root}: {' '.join(str(error).split())}") from None
+        cause = re.sub(r"(\x1b\[[0-9;]*m|\s)+", " ", str(error)).strip()
+        raise kind(f"cannot read the Delta table {root}: {cause}") from None
     if not len(actions):
         raise InputError(f"the Delta table {root} has no rows")
     partition_columns = table.metadata().partition_columns
