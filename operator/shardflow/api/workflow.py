@@ -88,10 +88,14 @@ class Output(Spec):
 
 
 class Trigger(Spec):
-    """Starts runs on a schedule rather than on apply."""
+    """Starts runs on a schedule or on new data, rather than on apply: exactly one of schedule and datasets."""
 
-    schedule: str
+    schedule: str | None = None
     """A cron expression of five fields, or a name such as @daily."""
+    datasets: list[ResourceName] | None = Field(None, min_length=1, max_length=100)
+    """A new version of any of these starts a run."""
+    settle: Duration = "5s"
+    """With datasets: commits less than this apart give one run, which waits at most twelve times as long."""
     time_zone: str = "UTC"
     """The zone the schedule is read in, such as Europe/Berlin."""
     concurrency: Literal["Queue", "Forbid", "Allow", "Replace"] = "Queue"
@@ -103,10 +107,10 @@ class Trigger(Spec):
 
     @field_validator("schedule")
     @classmethod
-    def _check_schedule(cls, schedule: str) -> str:
+    def _check_schedule(cls, schedule: str | None) -> str | None:
         from croniter import croniter
 
-        if len(schedule.split()) not in (1, 5) or not croniter.is_valid(schedule):
+        if schedule is not None and (len(schedule.split()) not in (1, 5) or not croniter.is_valid(schedule)):
             raise ValueError(f"'{schedule}' is not a cron expression: write five fields, such as '30 2 * * *'")
         return schedule
 
@@ -118,6 +122,15 @@ class Trigger(Spec):
         except (KeyError, ValueError, OSError):
             raise ValueError(f"'{zone}' is not a time zone: write one like Europe/Berlin") from None
         return zone
+
+    @model_validator(mode="after")
+    def _check_cause(self) -> Self:
+        self._exactly_one_of("schedule", "datasets")
+        if self.datasets and self.parameter:
+            raise ValueError("parameter receives a schedule's slot, and a data trigger has none: remove it")
+        if self.datasets and self.concurrency == "Forbid":
+            raise ValueError("concurrency: Forbid would miss the data that arrives during a run: use Queue")
+        return self
 
 
 class History(Spec):
@@ -147,7 +160,7 @@ class WorkflowSpec(Spec):
     code: Code | None = None
     """Files to ship with the tasks."""
     trigger: Trigger | None = None
-    """Starts runs on a schedule rather than on apply."""
+    """Starts runs on a schedule or on new data, rather than on apply."""
     run_on_apply: bool = True
     """Whether applying a new or changed spec starts a run. False makes a template."""
     suspend: bool = False

@@ -1,0 +1,107 @@
+"""What handlers do outside the log: post to a webhook, and copy, verify or delete an object."""
+
+import hashlib
+import http.client
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from shardflow.api.lifecycle import STORE_SCHEME, Handler, LifecycleSpec
+from shardflow.errors import InputError, StoreError
+from shardflow.lifecycle.cloudevents import STRUCTURED, as_cloud_event
+from shardflow.lifecycle.messages import Event
+from shardflow.lifecycle.net import Refused
+from shardflow.store.objects import Store
+
+WEBHOOKS_VARIABLE = "SHARDFLOW_WEBHOOKS"
+_TIMEOUT_SECONDS = 10
+_OWN_PREFIXES = ("blobs", "datasets", "ingests", "lifecycle", "results", "runs", "staging")
+
+
+class Site(NamedTuple):
+    store: Store
+    prefix: str
+
+
+def is_folder(location: str) -> bool:
+    return "://" not in location
+
+
+def open_site(location: str, store: Store | None) -> Site:
+    if is_folder(location):
+        return Site(Store(location), "")
+    if store is None:
+        raise StoreError(f"cannot use {location}: this namespace's store has not been registered")
+    if location.startswith(STORE_SCHEME):
+        return Site(store, location.removeprefix(STORE_SCHEME) + "/")
+    return Site(Store(location, store.variables, patience=_TIMEOUT_SECONDS), "")
+
+
+def check_handlers(spec: LifecycleSpec, webhooks: Sequence[str], folders: bool) -> None:
+    for index, handler in enumerate(spec.handlers):
+        if handler.webhook:
+            _check_webhook(handler.webhook, webhooks)
+        for location in handler.locations:
+            if is_folder(location) and not folders:
+                raise Refused("Forbidden", f"handlers[{index}]: '{location}' is a folder: use store:// or s3:// here")
+            if location.startswith(STORE_SCHEME) and location.split("/")[2] in _OWN_PREFIXES:
+                raise Refused("Forbidden", f"handlers[{index}]: {location} is Shardflow's own: choose another prefix")
+
+
+def _check_webhook(url: str, allowed: Sequence[str]) -> None:
+    try:
+        covered = any(_covers(urlsplit(prefix), urlsplit(url)) for prefix in allowed)
+    except ValueError:
+        covered = False
+    if not covered:
+        fix = f"add a prefix of it to the service's {WEBHOOKS_VARIABLE}"
+        raise Refused("Forbidden", f"the webhook {url} is not on the allow-list: {fix}")
+
+
+def _covers(prefix: SplitResult, url: SplitResult) -> bool:
+    path = unquote(url.path)
+    return (
+        (url.scheme, url.netloc.lower()) == (prefix.scheme, prefix.netloc.lower())
+        and f"{url.path}/".startswith(prefix.path.rstrip("/") + "/")
+        and not any(trick in path for trick in ("..", "\\", "%"))
+    )
+
+
+def post_webhook(url: str, event: Event, allowed: Sequence[str]) -> None:
+    """Follows no redirect, uses no proxy and reads no answer but the status."""
+    _check_webhook(url, allowed)
+    parts = urlsplit(url)
+    connect = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
+    with closing(connect(parts.netloc, timeout=_TIMEOUT_SECONDS)) as connection:
+        target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+        connection.request("POST", target, as_cloud_event(event), {"Content-Type": STRUCTURED})
+        if not 200 <= (status := connection.getresponse().status) < 300:
+            raise StoreError(f"the webhook answered {status}")
+
+
+def act_on_object(handler: Handler, key: str, store: Store | None) -> None:
+    if {"", ".", ".."} & set(key.split("/")):
+        raise InputError(f"'{key}' is not an object's key: it must be a relative path with no '.' or '..'")
+    sites = [open_site(location, store) for location in handler.locations]
+    if handler.delete:
+        sites[0].store.delete([sites[0].prefix + key])
+        return
+    source, target = sites
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "object")
+        source.store.download(source.prefix + key, path)
+        if handler.copy_:
+            target.store.put(target.prefix + key, path)
+            return
+        original = _digest(path)
+        target.store.download(target.prefix + key, path)
+        if _digest(path) != original:
+            raise StoreError(f"{target.store.uri(target.prefix + key)} differs from its original")
+
+
+def _digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

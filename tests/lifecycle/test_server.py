@@ -1,0 +1,155 @@
+import json
+import threading
+import urllib.error
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from tests.lifecycle.helpers import ADMIN, FILES, Server, eventually, places, spec, transitions
+
+from shardflow.lifecycle.access import namespace_token
+from shardflow.lifecycle.client import Client
+from shardflow.lifecycle.net import Refused
+from shardflow.lifecycle.operations import NEEDS_ADMIN
+from shardflow.lifecycle.subscriber import Subscriber
+
+
+def post(server, route, body, token, **headers):
+    headers = {"Authorization": f"Bearer {token}"} | {name.replace("_", "-"): text for name, text in headers.items()}
+    content = body if isinstance(body, bytes) else json.dumps(body).encode()
+    try:
+        with urllib.request.urlopen(urllib.request.Request(f"{server.url}/v1/{route}", content, headers)) as response:
+            return response.status, json.load(response)
+    except urllib.error.HTTPError as error:
+        with error:
+            return error.code, json.load(error)
+
+
+def test_kill_loses_and_doubles_nothing_and_subscribers_see_one_order(tmp_path):
+    server, done = Server(tmp_path), threading.Event()
+    acknowledged, orders = {}, [[], []]
+
+    def publish(item, size):
+        with server.tenant("a") as client:
+            client.publish_batch([{"model": "files", "item": item, "transition": t} for t in ("create", "store")])
+            step = 0
+            while not done.is_set():
+                steps = [(("replicate", "lose")[n % 2], n) for n in range(step, step + size)]
+                step += size
+                batch = [{"model": "files", "item": item, "transition": t, "attributes": {"n": n}} for t, n in steps]
+                acknowledged.update(zip(client.publish_batch(batch), [(item, n) for _, n in steps], strict=True))
+
+    def follow(seen):
+        with server.tenant("a") as client:
+            for page in client.follow(0, [], threading.Event()):
+                seen += [(event.sequence, event.item, event.attributes.get("n")) for event in page.events]
+                if seen and seen[-1][1] == "last":
+                    return
+
+    def let_more_through():
+        goal = len(acknowledged) + 300
+        eventually(lambda: len(acknowledged) > goal)
+
+    with ThreadPoolExecutor(6) as threads:
+        with server:
+            server.admin("a").apply("files", spec())
+            publishers = [threads.submit(publish, f"item-{size}", size) for size in (1, 2, 7, 30)]
+            followers = [threads.submit(follow, seen) for seen in orders]
+            let_more_through()
+        for _ in range(2):
+            with server:
+                let_more_through()
+        with server:
+            done.set()
+            assert [publisher.result() for publisher in publishers] == [None] * 4
+            last = server.tenant("a").create("files", "last").sequence
+            assert [follower.result() for follower in followers] == [None] * 2
+    assert orders[0] == orders[1]
+    assert [sequence for sequence, _, _ in orders[0]] == list(range(1, last + 1))
+    assert {sequence: (item, n) for sequence, item, n in orders[0] if n is not None} == acknowledged
+
+
+def test_timers_and_the_store_survive_a_restart(tmp_path, s3_store, minio):
+    server = Server(tmp_path)
+    with server, server.admin("a") as admin:
+        admin.register_store(s3_store.url, minio)
+        handlers = [{"transition": "expire", "delete": "store://in"}]
+        admin.apply("files", spec(FILES.replace("30d", "300ms"), handlers=handlers))
+        s3_store.put("in/a", b"x")
+        admin.back_up(tmp_path / "backup")
+        admin.publish_batch([{"model": "files", "item": "a", "transition": t} for t in ("create", "store")])
+    with server:
+        eventually(lambda: not s3_store.exists("in/a"))
+        server.process.terminate()
+        assert server.process.wait() == 0
+    assert minio["AWS_SECRET_ACCESS_KEY"].encode() not in (tmp_path / "backup").read_bytes()
+
+
+def test_one_namespace_cannot_reach_another(server, remote, namespace):
+    remote.create("files", "secret")
+    other = server.tenant("other")
+    assert places(server.tenant(namespace), "secret") == {1: "Created"}
+    assert (other.read(None, []).events, "files" in other.models()) == ([], False)
+    token = namespace_token(ADMIN, "other")
+    forged = f"{namespace}.{token.partition('.')[2]}"
+    for route in (*NEEDS_ADMIN, "follow", "cloudevents/files", "store", "remove_namespace", "orders"):
+        assert post(server, route, {}, forged)[0] == post(server, route, {}, "")[0] == 401
+        assert post(server, route, {}, token, Shardflow_Namespace=namespace)[0] == 403
+    for route in ("apply", "remove", "set_trigger", "finish_order", "store", "remove_namespace", "orders"):
+        assert post(server, route, {}, token)[0] == 403
+    with pytest.raises(Refused, match="only the operator"):
+        other.restore(server.folder / "server.lock")
+    with pytest.raises(Refused, match="name a namespace"):
+        server.admin("../other").models()
+
+
+def test_a_model_cannot_reach_the_servers_folders(remote, tmp_path):
+    with pytest.raises(Refused, match="is a folder"):
+        remote.apply("files", spec(handlers=[{"transition": "store", "delete": str(tmp_path)}]))
+    (tmp_path / "private").touch()
+    watchers = [{"watch": str(tmp_path), "settle": "0s"}, {"watch": "store://in"}]
+    remote.apply("files", spec(collectors=watchers))
+    eventually(lambda: "not been registered" in str(remote.status().problems))
+    assert remote.status().head == 0
+
+
+def test_bad_requests(server, remote, namespace):
+    token = namespace_token(ADMIN, namespace)
+    for body in (b"{", b"[]", b"[" * 100_000, {"model": 1}, {"model": "files", "item": "a", "self": 1, "other": 2}):
+        assert post(server, "show", body, token)[0] == 400
+    assert post(server, "read", {"after": 1 << 70, "selections": []}, token)[0] == 400
+    with pytest.raises(Refused, match="8 MiB"):
+        remote.publish_batch([{"model": "files", "item": "x" * 1000, "transition": "create"}] * 9000)
+
+
+def test_cloud_events_in_every_mode(server, remote, namespace):
+    collectors = [
+        {"cloudEvent": "new", "publish": ["create", "store"]},
+        {"cloudEvent": "copy", "publish": ["replicate"]},
+    ]
+    remote.apply("files", spec(collectors=collectors))
+    token, route = namespace_token(ADMIN, namespace), "cloudevents/files"
+    event = {"specversion": "1.0", "id": "1", "source": "/x", "type": "new", "subject": "a b", "data": {"size": 3}}
+    assert post(server, route, event, token, Content_Type="application/cloudevents+json") == (200, [1, 2])
+    again = [event, event | {"id": "2", "type": "copy"}]
+    assert post(server, route, again, token, Content_Type="application/cloudevents-batch+json") == (200, [1, 2, 3])
+    binary = {"ce_specversion": "1.0", "ce_id": "3", "ce_source": "/x", "ce_type": "copy", "ce_subject": "a%20b"}
+    assert post(server, route, {"site": "B"}, token, Content_Type="application/json", **binary) == (200, [4])
+    assert post(server, route, b"", token, **binary | {"ce_type": "other"})[0] == 400
+    assert transitions(remote, "a b") == ["create", "store", "replicate", "replicate"]
+    assert remote.show("files", "a b").attributes == {"size": 3, "site": "B"}
+
+
+def test_the_operator_is_woken_for_run_orders_and_metrics_show_them(server, remote, namespace):
+    remote.apply("files", spec(handlers=[{"transition": "create", "workflow": "index"}]))
+    with Client(server.url, ADMIN) as operator, ThreadPoolExecutor() as threads:
+        waiting = threads.submit(operator.await_orders, operator.await_orders(seconds=0).version, 60)
+        remote.create("files", "private-name")
+        (order,) = waiting.result(timeout=20).by_namespace[namespace]
+        Subscriber(remote, "private-name")
+        with urllib.request.urlopen(f"{server.url}/metrics") as response:
+            metrics = response.read().decode()
+        assert f'shardflow_lifecycle_queued_runs{{tenant="{namespace}"}} 1.0' in metrics
+        assert "private-name" not in metrics
+        remote.finish_order(order.run)
+        assert namespace not in operator.await_orders(seconds=0).by_namespace
