@@ -6,6 +6,8 @@ certificate only:
     PUT  /run               a RunRequest; repeating it is harmless; 409 while another run is going
     GET  /progress?after=N  a Progress, as soon as its `sequence` exceeds N, or after a few seconds
     POST /notices           Notices; they add up, and repeating them is harmless
+    GET  /jobs/NAME/INDEX   a JSON object of that index's own variables, one for each of JobDemand.index_env
+    PUT  /jobs/NAME/INDEX   the output of the user's container at that index; it comes before the Job's notice
 
 The driver stays until it is deleted, so that a later run can use it again. Worker pods
 (`python -m shardflow.execution.pods.worker`) join it on SCHEDULER_PORT, and exit when it is gone. A container body's
@@ -60,6 +62,10 @@ class JobDemand(Model):
     """The store key from which `stage` learns what each index does."""
     env: dict[str, str] = Field(default_factory=dict)
     """PARAM_*, INPUT_* and OUTPUT*: the variables that are the same for every index."""
+    index_env: list[str] = Field(default_factory=list, max_length=100)
+    """The names of the variables that differ by index, such as KEY_*."""
+    memory: int | None = None
+    """The memory limit in bytes that the user's container needs, once it has run out."""
 
 
 class Progress(Model):

@@ -1,0 +1,157 @@
+"""What is particular to Workflows: their dependencies, their schedule and their warm pods."""
+
+import asyncio
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from shardflow.api.crds import DATASET, WORKFLOW
+from shardflow.api.quantities import duration_in_seconds
+from shardflow.api.runs import RunReport, RunRequest
+from shardflow.api.status import Crew, RunStatus, WarmCrew, WorkflowStatus
+from shardflow.api.workflow import WorkflowSpec
+from shardflow.controller import freezing, intake, outcome
+from shardflow.controller.children import Owner
+from shardflow.controller.datasets import DatasetLoop, has_table
+from shardflow.controller.intake import Policy
+from shardflow.controller.kube import PODS, Object, is_deleted
+from shardflow.controller.metrics import WorkflowMetrics
+from shardflow.controller.outcome import Event
+from shardflow.controller.pod_template import PodTemplate
+from shardflow.controller.pods import DRIVER, Manifests
+from shardflow.controller.resource_loop import Services
+from shardflow.controller.resources import Allotment
+from shardflow.controller.run_loop import RunLoop
+from shardflow.controller.supervisor import Supervisor
+from shardflow.controller.trouble import Trouble, is_running
+from shardflow.errors import StoreError
+from shardflow.planning.references import dataset_names, input_datasets
+
+# Pods read Secrets when they start, so they are not passed from run to run for ever.
+_OLDEST_CREW_KEPT = timedelta(hours=1)
+_SAME_APPLY = timedelta(seconds=3)
+
+
+class WorkflowLoop(RunLoop[WorkflowSpec, WorkflowStatus]):
+    kind = WORKFLOW
+    status_type = WorkflowStatus
+
+    def __init__(self, services: Services, owner: Owner) -> None:
+        super().__init__(services, owner)
+        self._metrics = WorkflowMetrics(owner)
+
+    def parse(self, spec: object) -> tuple[WorkflowSpec, Policy]:
+        parsed = WorkflowSpec.parse(spec, "spec")
+        PodTemplate.of(parsed.workers)
+        Allotment.of(parsed.workers.resources, *(task.resources for task in (*parsed.tasks, *parsed.on_exit)))
+        concurrent = parsed.trigger is not None and parsed.trigger.concurrency == "Allow"
+        return parsed, Policy(parsed.run_on_apply and not parsed.trigger, parsed.suspend, concurrent)
+
+    def pending_deadline(self, spec: WorkflowSpec) -> float:
+        return duration_in_seconds(spec.workers.pending_deadline)
+
+    def idle(self) -> Event:
+        if self.policy.suspend:
+            return Event("Suspended", "suspended")
+        if schedule := self.status.schedule:
+            return Event("Scheduled", f"next run: {schedule.next or 'never'}")
+        return Event("Template", "no run yet: start one with `kubectl shardflow run`")
+
+    async def freeze(self, spec: WorkflowSpec, entry: RunStatus, now: datetime) -> RunRequest:
+        kube, namespace = self.services.kube, self.owner.namespace
+        called = await freezing.find_called(kube, namespace, spec)
+        datasets = await freezing.find_datasets(kube, namespace, dataset_names(spec, called))
+        for name in input_datasets(spec, called):
+            if name not in datasets and not await self._may_exist(name, now - entry.created_at):
+                raise Trouble(
+                    freezing.MISSING,
+                    f"the dataset '{name}' does not exist: apply it, or the workflow that writes it",
+                )
+        return RunRequest(
+            name=self.owner.name,
+            run=entry.run,
+            created_at=now,  # time in the queue does not count against the deadline
+            workflow=spec,
+            options=intake.options_of(entry),
+            datasets=datasets,
+            called=called,
+            config_maps=await freezing.find_code(kube, namespace, spec, called),
+            image=spec.workers.image or self.services.settings.image,
+        )
+
+    async def _may_exist(self, dataset: str, age: timedelta) -> bool:
+        """A dataset that a workflow wrote has no resource. Where the operator cannot look, the driver will."""
+        if store := await self.services.tenants.store(self.owner.namespace):
+            with suppress(StoreError):
+                return await asyncio.to_thread(has_table, store, dataset)
+        return age > _SAME_APPLY
+
+    async def may_submit(self, entry: RunStatus, supervisor: Supervisor) -> bool:
+        """Holds a new run back while one of its datasets is being ingested, so that the files are read once."""
+        request = supervisor.request
+        if entry.phase != "Pending" or not request.workflow:
+            return True
+        loops = {name: self._dataset(name) for name in dataset_names(request.workflow, request.called)}
+        for name, loop in loops.items():
+            if loop and name in request.datasets and loop.is_ingesting_for(self):
+                outcome.describe(entry, "Starting", f"waiting for the dataset '{name}' to be ingested")
+                return False
+        # An output's definition may come just after the workflow, in the same `kubectl apply`.
+        late = {n: loop.spec for n, loop in loops.items() if loop and loop.spec and n not in request.datasets}
+        if late := {name: spec for name, spec in late.items() if not spec.source}:
+            supervisor.request = request.model_copy(update={"datasets": request.datasets | late})
+            await supervisor.keep_request(crew_is_new=False)
+        return True
+
+    async def before_runs(self, now: datetime) -> float | None:
+        if self.spec:
+            intake.take_slots(self.status, self.spec, self.owner.uid, now)
+        warm, schedule = self.status.warm, self.status.schedule
+        wanted = self.spec and self.spec.workers.keep_warm
+        if warm and (now >= warm.until or not wanted or not await self._running_driver(warm.crew)):
+            warm = self.status.warm = None
+        times = (warm and warm.until, schedule and schedule.next)
+        return min(((time - now).total_seconds() for time in times if time and time > now), default=None)
+
+    async def take_warm_crew(self, request: RunRequest) -> Crew | None:
+        warm, self.status.warm = self.status.warm, None
+        if warm and Manifests(self.services.settings, self.owner, request, warm.crew.name).fingerprint() == (
+            warm.fingerprint
+        ):
+            return warm.crew.model_copy()
+        return None
+
+    async def keep_crew(self, crew: Crew, supervisor: Supervisor, now: datetime) -> None:
+        keep_warm = supervisor.manifests.workers.keep_warm
+        if keep_warm and (driver := await self._running_driver(crew)):
+            duration = timedelta(seconds=min(duration_in_seconds(keep_warm), timedelta(days=365).total_seconds()))
+            age = now - datetime.fromisoformat(driver["metadata"]["creationTimestamp"])
+            if age < max(_OLDEST_CREW_KEPT, duration):
+                fingerprint = supervisor.manifests.fingerprint()
+                self.status.warm = WarmCrew(crew=crew, fingerprint=fingerprint, until=now + duration)
+                self.wake()
+
+    def crews(self) -> set[str]:
+        return super().crews() | ({self.status.warm.crew.name} if self.status.warm else set())
+
+    def observe_report(self, entry: RunStatus, report: RunReport) -> None:
+        self._metrics.observe_report(report, is_new=entry.phase == "Pending")
+        for name, table in report.datasets.items():
+            if dataset := self._dataset(name):
+                dataset.offer(table)
+
+    def observe_status(self, before: WorkflowStatus) -> None:
+        progresses = [supervisor.progress for supervisor in self.supervisors.values()]
+        active = [outcome.count(progress.report, progress) for progress in progresses if progress.report]
+        self._metrics.observe_status(before, self.status, active if intake.unfinished(self.status) else [])
+
+    async def release(self) -> None:
+        await super().release()
+        self._metrics.remove()
+
+    def _dataset(self, name: str) -> DatasetLoop | None:
+        loop = self.services.loops.get((DATASET.name, self.owner.namespace, name))
+        return loop if isinstance(loop, DatasetLoop) else None
+
+    async def _running_driver(self, crew: Crew) -> Object | None:
+        drivers = await self.children.of_crew(PODS, crew.name, DRIVER)
+        return next((pod for pod in drivers if is_running(pod) and not is_deleted(pod)), None)
