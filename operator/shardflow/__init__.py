@@ -1,1 +1,21 @@
-"""Shardflow: Map/Reduce data workflows on Kubernetes and on a laptop."""
+"""Shardflow: Map/Reduce data workflows on Kubernetes and on a laptop.
+
+`read`, `write` and `run` are the Python API. They load on first use, so that importing a submodule stays quick.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from shardflow.errors import InputError, RunFailed, ShardflowError
+
+if TYPE_CHECKING:
+    from shardflow.workspace.functions import read, run, write
+
+__all__ = ["InputError", "RunFailed", "ShardflowError", "read", "run", "write"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'shardflow' has no attribute '{name}'")
+    from shardflow.workspace import functions
+
+    return getattr(functions, name)

@@ -18,6 +18,10 @@ class StoreError(ShardflowError):
     """The store or a source could not be reached, or refused a request."""
 
 
+class RunFailed(ShardflowError):
+    """A run did not succeed."""
+
+
 def suggest(wrong: str, known: Iterable[str]) -> str:
     """The end of an error message about an unknown name: the nearest known one, or else the choices."""
     by_lower_case = {name.lower(): name for name in known}

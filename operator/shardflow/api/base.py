@@ -14,8 +14,12 @@ VERSION = "v1alpha1"
 _MOST_ERRORS_SHOWN = 10
 
 
+def is_resource_name(name: str) -> bool:
+    return re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?", name) is not None
+
+
 def check_resource_name(name: str) -> str:
-    if not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?", name):
+    if not is_resource_name(name):
         raise ValueError(
             f"'{name}' is not a valid name: use at most 63 lower-case letters, digits, '-' and '.', "
             "starting and ending with a letter or digit"
@@ -79,10 +83,11 @@ class Spec(Model):
         return given
 
     def _exactly_one_of(self, *fields: str) -> None:
-        given = [to_camel(field) for field in fields if getattr(self, field) is not None]
+        names = {field: type(self).model_fields[field].alias or field for field in fields}
+        given = [name for field, name in names.items() if getattr(self, field) is not None]
         if len(given) != 1:
             found = f", not {' and '.join(given)}" if given else ""
-            raise ValueError(f"set exactly one of {', '.join(map(to_camel, fields))}{found}")
+            raise ValueError(f"set exactly one of {', '.join(names.values())}{found}")
 
 
 class Metadata(Model):

@@ -9,6 +9,12 @@ from shardflow.api.quantities import Size
 from shardflow.api.source import Source
 
 DEFAULT_PARTITION_SIZE = "64Mi"
+DATASETS = "datasets"
+
+
+def folder_of(dataset: str) -> str:
+    """Where in the store a dataset's Delta table is."""
+    return f"{DATASETS}/{dataset}"
 
 
 class DatasetSpec(Spec):

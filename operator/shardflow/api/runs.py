@@ -114,6 +114,8 @@ class RunReport(Model):
     name: str
     run: str
     phase: Phase = "Pending"
+    waiting: str | None = None
+    """Why it has not started."""
     parameters: dict[str, str] = Field(default_factory=dict)
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -124,6 +126,8 @@ class RunReport(Model):
     migrations: int = 0
     """Partitions that moved to another worker because theirs was lost."""
     tasks: dict[str, TaskReport] = Field(default_factory=dict)
+    activities: dict[str, TaskReport] = Field(default_factory=dict)
+    """Work that is no task: `ingest DATASET` and `publish DATASET`."""
     datasets: dict[str, DatasetReport] = Field(default_factory=dict)
     """The datasets it ingested or published."""
     failure: Failure | None = None

@@ -1,7 +1,7 @@
 """A workflow's tasks as a checked graph: every name resolved, no cycle, and each construct given its input."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -48,6 +48,11 @@ class Graph:
             yield node
             if node.inner and not node.task.is_split:
                 yield from node.inner._walk()
+
+
+def all_nodes(nodes: Iterable[Node]) -> list[Node]:
+    """The nodes and those of the workflows they call, even under a Map or Reduce."""
+    return [each for node in nodes for each in (node, *all_nodes(node.inner.steps.values() if node.inner else ()))]
 
 
 def build_graph(spec: WorkflowSpec, called: Mapping[str, WorkflowSpec]) -> Graph:

@@ -1,0 +1,67 @@
+"""The entry points. Commands load their libraries only when they run, so that `--help` is instant."""
+
+import importlib
+import os
+import signal
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+import click
+
+from shardflow.cli.options import Place, place_options
+from shardflow.cli.text import printable
+from shardflow.errors import InputError, ShardflowError
+
+_COMMANDS = {
+    "running": ("run", "resume", "cancel"),
+    "checking": ("validate", "plan"),
+    "runs": ("status", "logs"),
+    "data": ("put", "get", "describe", "history", "compact", "gc"),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for names in _COMMANDS.values() for name in names]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        module = next((module for module, names in _COMMANDS.items() if cmd_name in names), None)
+        return getattr(importlib.import_module(f"shardflow.cli.{module}"), cmd_name) if module else None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="shardflow")
+@place_options
+def commands() -> None:
+    """Map/Reduce data workflows.
+
+    `shardflow` works on a local store; `kubectl shardflow` on the current cluster and namespace.
+    Exit codes: 0 success, 1 a failed run, 2 bad input.
+    """
+
+
+def main() -> NoReturn:
+    _run("shardflow", Place(on_cluster=False))
+
+
+def kubectl_main() -> NoReturn:
+    _run("kubectl shardflow", Place(on_cluster=True))
+
+
+def _run(name: str, place: Place) -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        commands(prog_name=name, obj=place)
+        code = 0
+    except SystemExit as exit:
+        code = exit.code if isinstance(exit.code, int) else 0
+    except ShardflowError as error:
+        click.echo(f"error: {printable(str(error))}", err=True)
+        code = 2 if isinstance(error, InputError) else 1
+    except OSError as error:
+        click.echo(f"error: {error}", err=True)
+        code = 1
+    with suppress(OSError):
+        sys.stdout.flush()
+    os._exit(code)  # neither waits for a cancelled query's thread nor spends time tearing down the libraries

@@ -1,0 +1,82 @@
+"""Options that several commands share."""
+
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from shardflow.errors import InputError
+
+if TYPE_CHECKING:
+    from shardflow.workspace.base import Workspace
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass
+class Place:
+    """Where commands work. The options that set it may come before or after the command's name."""
+
+    on_cluster: bool
+    options: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def program(self) -> str:
+        """How to start a command that works on the same place."""
+        flags = (f"--{name}={shlex.quote(value)}" for name, value in self.options.items())
+        return " ".join(["kubectl shardflow" if self.on_cluster else "shardflow", *flags])
+
+
+def workspace() -> "Workspace":
+    """The place of the running command, open until it ends."""
+    context = click.get_current_context()
+    place: Place = context.obj
+    if not place.on_cluster:
+        from shardflow.workspace.laptop import Laptop
+
+        return context.with_resource(Laptop(place.options.get("store")))
+    from shardflow.workspace.cluster import Cluster
+    from shardflow.workspace.kubectl import Kubectl
+
+    return context.with_resource(Cluster(Kubectl(tuple(f"--{name}={value}" for name, value in place.options.items()))))
+
+
+def place_options(command: F) -> F:
+    for names, text in (
+        (["--kubeconfig"], "With kubectl: the kubeconfig file."),
+        (["--context"], "With kubectl: the kubeconfig context."),
+        (["-n", "--namespace"], "With kubectl: the namespace."),
+        (["--store"], "A folder or s3://bucket. Default: $SHARDFLOW_STORE, or .shardflow."),
+    ):
+        command = click.option(*names, help=text, expose_value=False, callback=_remember)(command)
+    return command
+
+
+def _remember(context: click.Context, option: click.Parameter, value: str | None) -> None:
+    if value is None or context.resilient_parsing:
+        return
+    if context.obj.on_cluster == (option.name == "store"):
+        raise click.UsageError(f"--{option.name} is for `{'' if context.obj.on_cluster else 'kubectl '}shardflow`")
+    context.obj.options[option.name] = value
+
+
+def assignments(pairs: Sequence[str], option: str) -> dict[str, str]:
+    for pair in pairs:
+        if "=" not in pair:
+            raise InputError(f"{option} {pair}: write NAME=VALUE")
+    return dict(pair.partition("=")[::2] for pair in pairs)
+
+
+manifests_argument = click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+parameters_option = click.option(
+    "-p", "--parameter", "parameters", multiple=True, metavar="NAME=VALUE", help="Sets a parameter."
+)
+workers_option = click.option(
+    "--workers", type=click.IntRange(1, 1000), metavar="N", help="Forces N workers of one task each."
+)
+output_option = click.option(
+    "-o", "--output", type=click.Choice(["table", "json"]), default="table", help="The result's format."
+)
+run_option = click.option("--run", "run_id", metavar="ID", help="An earlier run. Default: the latest.")

@@ -1,0 +1,104 @@
+"""The commands that start and stop runs."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from shardflow.cli import options
+from shardflow.cli.text import say, show_json
+from shardflow.errors import InputError
+
+if TYPE_CHECKING:
+    from shardflow.api.manifests import Manifests
+    from shardflow.api.runs import RunRequest
+    from shardflow.workspace.base import Workspace
+
+
+@click.command()
+@options.manifests_argument
+@options.parameters_option
+@click.option(
+    "--each", multiple=True, metavar="NAME=A..B", help="One run per integer or date in a range, or per a,b,c."
+)
+@click.option(
+    "--workflow", "only", multiple=True, metavar="NAME", help="Runs only this one of the manifests' workflows."
+)
+@options.workers_option
+@options.output_option
+@options.place_options
+def run(
+    paths: Sequence[str],
+    parameters: Sequence[str],
+    each: Sequence[str],
+    only: Sequence[str],
+    workers: int | None,
+    output: str,
+) -> None:
+    """Apply manifests and run their workflows now.
+
+    PATH is a manifest, a folder of them, or the name of an applied workflow.
+    """
+    from shardflow.planning.selection import parameter_sets
+
+    sets = parameter_sets(options.assignments(parameters, "-p"), options.assignments(each, "--each"))
+    workspace = options.workspace()
+    manifests = workspace.load(paths)
+    _run_all(workspace, manifests, workspace.requests(manifests, sets, workers, only), output)
+
+
+@click.command()
+@click.argument("workflow")
+@options.run_option
+@options.parameters_option
+@options.workers_option
+@options.output_option
+@options.place_options
+def resume(workflow: str, run_id: str | None, parameters: Sequence[str], workers: int | None, output: str) -> None:
+    """Continue a failed or cancelled run, repeating no finished work.
+
+    It takes the earlier run's parameters and input versions, and the workflow as it is now, so a fix counts.
+    """
+    from shardflow.api.runs import RunOptions
+    from shardflow.execution.journal import find_run
+
+    workspace = options.workspace()
+    journal, report = find_run(workspace.store, workflow, run_id)
+    if report.phase == "Succeeded":
+        raise InputError(f"run {report.run} of '{workflow}' succeeded, so there is nothing to resume")
+    if report.phase == "Running":  # its process may have been killed, which nothing here could tell from a slow one
+        journal.cancel("a resumed run took its place")
+    manifests = workspace.current(workflow)
+    settings = RunOptions(parameters=dict(options.assignments(parameters, "-p")), workers=workers, resumes=report.run)
+    _run_all(workspace, manifests, [workspace.request(manifests, workflow, settings)], output)
+
+
+@click.command()
+@click.argument("workflow")
+@options.run_option
+@options.place_options
+def cancel(workflow: str, run_id: str | None) -> None:
+    """Stop a run. Its exit handlers run, and it publishes nothing."""
+    click.echo(f"cancelling run {options.workspace().cancel(workflow, run_id)} of {workflow}")
+
+
+def _run_all(workspace: "Workspace", manifests: "Manifests", requests: Sequence["RunRequest"], output: str) -> None:
+    from shardflow.cli.progress import failure_text, live_progress, show_report
+
+    with live_progress() as watch:
+        reports = list(workspace.run(manifests, requests, watch))
+    if output == "json":
+        show_json([report.document() for report, request in zip(reports, requests, strict=False) if request.workflow])
+    else:
+        for report in reports:
+            show_report(report)
+    if not requests:
+        say("applied " + ", ".join(f"{document.kind} {document.name}" for document in manifests.documents))
+    if reports and (failure := reports[-1].failure):
+        say(f"error: {reports[-1].name}: {failure_text(failure)}")
+        if left := len(requests) - len(reports):
+            say(f"{left} later run{'s were' if left > 1 else ' was'} not started")
+        is_bad_input = failure.reason == "InvalidInput" and failure.task is None
+        if not is_bad_input and requests[len(reports) - 1].workflow:
+            say(f"to go on from here: {click.get_current_context().obj.program} resume {reports[-1].name}")
+        raise SystemExit(2 if is_bad_input else 1)

@@ -1,0 +1,57 @@
+"""Where a key lies on the ring. Part of the stored format: no value here may ever change.
+
+A token is the signed 64-bit MurmurHash3 of the partition key. A position is the token with its low bits replaced by
+those of the primary key's hash: rows of one token stay neighbours, yet an oversized token can be cut between keys.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import mmh3
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from shardflow.datasets.ordering import comparable
+
+Int64s = NDArray[np.int64]
+
+SPREAD_BITS = 24
+SPREAD_MASK = (1 << SPREAD_BITS) - 1
+FIRST_POSITION, LAST_POSITION = -(1 << 63), (1 << 63) - 1
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The columns that decide a row's position."""
+
+    token: tuple[str, ...] = ()
+    spread: tuple[str, ...] = ()
+
+
+def positions(keys: pa.Table, placement: Placement) -> Int64s:
+    """One position per row of `keys`. Hashing is per row, so pass distinct keys."""
+    high = tokens(keys, placement.token) & ~SPREAD_MASK
+    return high if placement.spread == placement.token else high | (tokens(keys, placement.spread) & SPREAD_MASK)
+
+
+def tokens(table: pa.Table, columns: Sequence[str]) -> Int64s:
+    if not columns:
+        return np.zeros(table.num_rows, np.int64)
+    encoded = _join(*(_encode(name, table[name]) for name in columns)).dictionary_encode().combine_chunks()
+    digests = b"".join(map(mmh3.mmh3_x64_128_digest, encoded.dictionary.to_pylist()))
+    return np.frombuffer(digests, "<i8")[::2][encoded.indices.to_numpy()]  # type: ignore[no-any-return]
+
+
+def _encode(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """`LENGTH:TEXT`, or `-` for null. Integers of any width, and whatever is stored as one, are decimal digits."""
+    column = comparable(name, column)
+    if not pa.types.is_binary(column.type):
+        column = column.cast(pa.string()).cast(pa.binary())
+    length = pc.binary_length(column).cast(pa.string()).cast(pa.binary())
+    return _join(length, b":", column).fill_null(b"-")
+
+
+def _join(*parts: pa.ChunkedArray | bytes) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(*parts, b"")

@@ -1,0 +1,179 @@
+"""Where jobs really run, in the driver and in every worker: our own on a thread, users' code in a sandbox."""
+
+import re
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from shardflow.api.quantities import duration_in_seconds
+from shardflow.api.runs import Failure
+from shardflow.datasets.collection import Collection
+from shardflow.datasets.pieces import read_pieces
+from shardflow.errors import InputError
+from shardflow.execution.bodies.programs import container_engine, container_name, ending
+from shardflow.execution.failures import OutOfMemory, TaskError, failure_of
+from shardflow.execution.logs import TaskLog
+from shardflow.execution.sandbox import Ended, Sandbox
+from shardflow.execution.software import Software
+from shardflow.execution.units import Unit
+from shardflow.store.cache import FileCache
+from shardflow.store.objects import Store
+
+_OOM_COUNTERS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
+
+
+@dataclass(frozen=True)
+class Isolation:
+    unit: Unit
+    software: Software
+    logs: str
+    """The store folder for its output."""
+    hidden: tuple[str, ...] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    """Unique to this try."""
+    work: Callable[..., Any]
+    """Takes a Scratch, and in a sandbox also the marker of the group in hand."""
+    isolation: Isolation | None = None
+
+
+class Bench:
+    """Safe to use from many threads."""
+
+    def __init__(self, store: Store, folder: Path, threads_per_job: int = 1, query_memory: int | None = None) -> None:
+        self._query_memory = query_memory
+        self._has_database = False
+        self._cache = FileCache(store, folder)
+        self._settings = {
+            "store": store.url,
+            "variables": store.variables,
+            "folder": folder,
+            "threads": threads_per_job,
+        }
+        self._lock = threading.Lock()
+        self._idle: list[tuple[str, Sandbox]] = []
+        self._busy: dict[str, Sandbox] = {}
+        self._stopped: set[str] = set()
+        self._is_closed = False
+
+    def execute(self, job: Job) -> tuple[Any, float]:
+        """The job's result, and the seconds it took."""
+        started = time.perf_counter()
+        if job.isolation:
+            result = self._isolated(job, job.isolation)
+        else:
+            self._prepare_database(job)
+            with self._cache.scratch() as scratch:
+                result = job.work(scratch)
+        return result, time.perf_counter() - started
+
+    def read(self, rows: Collection) -> pa.Table:
+        with self._cache.scratch() as scratch:
+            return read_pieces(scratch, rows.pieces, rows.schema)
+
+    def warm(self, software: Software) -> None:
+        """Starts a sandbox before it is needed."""
+        self._put_back(software, self._start(software))
+
+    def stop(self, name: str) -> None:
+        with self._lock:
+            self._stopped.add(name)
+            if name in self._busy:
+                self._busy[name].kill()
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            for sandbox in self._busy.values():
+                sandbox.kill()
+            while self._idle:
+                self._idle.pop()[1].close()
+
+    def _prepare_database(self, job: Job) -> None:
+        """DuckDB is slow to import, so it waits for the first query."""
+        if not self._has_database and getattr(getattr(job.work, "func", None), "query", None):
+            from shardflow.sql.connection import configure
+
+            with self._lock:
+                configure(self._query_memory, self._cache.folder)
+                self._has_database = True
+
+    def _isolated(self, job: Job, isolation: Isolation) -> Any:
+        task = isolation.unit.node.task
+        log = TaskLog(self._cache.store, isolation.logs, isolation.unit.node.name, isolation.hidden)
+        sandbox = self._take(job.name, isolation.software)
+        oom_kills, is_sound = _oom_kills(), True
+        try:
+            return sandbox.run(job.work, duration_in_seconds(task.timeout) if task.timeout else None, log.write)
+        except Ended as ended:
+            is_sound = False
+            failure = self._post_mortem(isolation.unit, sandbox, ended.code, _oom_kills() > oom_kills)
+            raise (OutOfMemory if failure.reason == "OutOfMemory" else TaskError)(log.explain(failure)) from None
+        except (TaskError, InputError) as error:
+            failure = failure_of(error, isolation.unit.node.name)
+            if failure.reason == "Crashed" and _oom_kills() > oom_kills:
+                raise OutOfMemory(log.explain(failure.model_copy(update={"reason": "OutOfMemory"}))) from None
+            raise TaskError(log.explain(failure)) from None
+        finally:
+            with self._lock:
+                del self._busy[job.name]
+                is_sound &= job.name not in self._stopped
+            self._put_back(isolation.software, sandbox) if is_sound else sandbox.close()
+            log.save()
+
+    def _post_mortem(self, unit: Unit, sandbox: Sandbox, code: int | None, ran_out_of_memory: bool) -> Failure:
+        if unit.node.task.container and (engine := container_engine()):
+            kill = [engine, "kill", container_name(sandbox.process.pid)]
+            subprocess.run(kill, capture_output=True)
+        if code == -signal.SIGKILL and ran_out_of_memory:
+            return Failure(reason="OutOfMemory", message="it ran out of memory", task=unit.node.name)
+        with self._cache.scratch() as scratch:
+            key = unit.describe_group(scratch, sandbox.group_in_hand)
+        if code is None:
+            reason, message = "Timeout", f"it was stopped at its timeout of {unit.node.task.timeout}"
+        else:
+            reason, message = "Crashed", f"its process {ending(code)}"
+        return Failure(reason=reason, message=message, task=unit.node.name, key=key)
+
+    def _take(self, name: str, software: Software) -> Sandbox:
+        with self._lock:
+            fitting = (n for n, (identity, _) in enumerate(self._idle) if identity == software.identity)
+            identity, sandbox = self._idle.pop(next(fitting, 0)) if self._idle else ("", None)
+        if sandbox is None or identity != software.identity or sandbox.process.poll() is not None:
+            if sandbox:
+                sandbox.close()
+            sandbox = self._start(software)
+        with self._lock:
+            self._busy[name] = sandbox
+            if self._is_closed or name in self._stopped:
+                sandbox.kill()
+        return sandbox
+
+    def _start(self, software: Software) -> Sandbox:
+        return Sandbox(*software.install(self._cache), self._cache.folder, self._settings)
+
+    def _put_back(self, software: Software, sandbox: Sandbox) -> None:
+        with self._lock:
+            if not self._is_closed:
+                self._idle.append((software.identity, sandbox))
+                return
+        sandbox.close()
+
+
+def _oom_kills() -> int:
+    for counters in _OOM_COUNTERS:
+        with suppress(OSError):
+            if found := re.search(r"^oom_kill (\d+)", Path(counters).read_text(), re.MULTILINE):
+                return int(found[1])
+    return 0

@@ -1,0 +1,1 @@
+"""What runs on a worker for each kind of task body."""

@@ -1,0 +1,191 @@
+"""Python bodies: finding the function, and giving each argument the form its annotation asks for."""
+
+import importlib
+import inspect
+import linecache
+import sys
+import traceback
+import types
+from collections.abc import Callable
+from copy import deepcopy
+from functools import cache
+from pathlib import Path, PurePath
+from typing import Any, get_args, get_origin
+
+import pyarrow as pa
+
+from shardflow.api.runs import Failure
+from shardflow.api.task import Python
+from shardflow.datasets.blobs import restore_files
+from shardflow.datasets.pieces import digest_of
+from shardflow.errors import InputError, suggest
+from shardflow.execution.bodies.calls import Call, single_cell
+from shardflow.execution.bodies.files import entry_of, parse_stored
+from shardflow.execution.failures import TaskError
+
+Argument = Callable[[int], Any]
+"""Gives an argument's value for a group."""
+
+_OUTPUT_ARGUMENT = "output"
+
+
+def prepare(call: Call, body: Python) -> Callable[[int], Any]:
+    function = _load(call.node.name, body.source, body.function)
+    arguments = _bind(call, function)
+    ports = call.node.ports
+
+    def run(group: int) -> Any:
+        given = {name: argument(group) for name, argument in arguments}
+        try:
+            returned = function(**given)
+            if type(returned) is types.GeneratorType:
+                returned = list(returned)
+        except BaseException as error:
+            raise user_error(error) from None
+        return returned if len(ports) == 1 and not call.node.task.outputs else _by_port(returned, ports)
+
+    return run
+
+
+def _by_port(returned: Any, ports: tuple[str, ...]) -> Any:
+    if len(ports) == 1:
+        return returned[ports[0]] if isinstance(returned, dict) and tuple(returned) == ports else returned
+    if returned is not None and (not isinstance(returned, dict) or returned.keys() != set(ports)):
+        raise InputError(f"it must return a dict with exactly its outputs as keys: {', '.join(ports)}")
+    return returned or dict.fromkeys(ports)
+
+
+def user_error(error: BaseException) -> TaskError:
+    """The error with only the frames of the user's own code."""
+    trace = traceback.TracebackException.from_exception(error)
+    own = (frame for frame in trace.stack if frame.filename != __file__ and "importlib" not in frame.filename)
+    trace.stack = traceback.StackSummary.from_list(list(own))
+    message = f"{type(error).__name__}: {error}".removesuffix(": ")
+    return TaskError(Failure(message=message, traceback="".join(trace.format())))
+
+
+@cache
+def _load(task: str, source: str | None, function: str | None) -> Callable[..., Any]:
+    module_name, _, name = (function or f"task_{digest_of(repr([task, source]).encode())}:run").partition(":")
+    try:
+        if source is None:
+            module = importlib.import_module(module_name)
+        else:
+            filename = f"<task {task}>"
+            linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+            module = sys.modules[module_name] = types.ModuleType(module_name)
+            exec(compile(source, filename, "exec"), vars(module))
+    except BaseException as error:
+        raise user_error(error) from None
+    found: Callable[..., Any] | None = getattr(module, name, None)
+    if not callable(found):
+        defined = [known for known, value in vars(module).items() if inspect.isfunction(value)]
+        raise InputError(f"the code defines no function '{name}': {suggest(name, defined)}")
+    if inspect.iscoroutinefunction(found):
+        raise InputError(f"'{name}' is async: make it a plain function that calls asyncio.run")
+    return found
+
+
+def _bind(call: Call, function: Callable[..., Any]) -> list[tuple[str, Argument]]:
+    declared = inspect.signature(function).parameters.values()
+    keys = call.groups.keys.column_names if call.groups is not None else []
+    available = [*call.inputs, *call.parameters, *keys]
+    annotations = {p.name: p.annotation for p in declared if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+    for parameter in declared:
+        if parameter.kind is parameter.VAR_KEYWORD:
+            annotations = dict.fromkeys([*call.inputs, *call.parameters]) | annotations
+        elif parameter.name in annotations and parameter.name not in (*available, _OUTPUT_ARGUMENT):
+            if parameter.default is parameter.empty:
+                hint = suggest(parameter.name, available)
+                raise InputError(f"argument '{parameter.name}' is not an input, parameter or key: {hint}")
+            del annotations[parameter.name]
+    return [(name, _argument(call, name, _form(annotation, function))) for name, annotation in annotations.items()]
+
+
+def _form(annotation: Any, function: Callable[..., Any]) -> str | None:
+    if isinstance(annotation, str):
+        try:
+            annotation = eval(annotation, getattr(inspect.unwrap(function), "__globals__", {}))
+        except NameError:  # imported only for type checkers
+            library = annotation.partition(".")[0]
+            return {"pl": "polars", "pd": "pandas", "pa": "pyarrow"}.get(library, library)
+    if get_origin(annotation) is list and any((get_origin(item) or item) is dict for item in get_args(annotation)):
+        return "rows"
+    if type(None) in get_args(annotation):
+        return _form(next(option for option in get_args(annotation) if option is not type(None)), function)
+    if not isinstance(annotation, type) or issubclass(annotation, PurePath):
+        return "path" if isinstance(annotation, type) else None
+    return "lazy" if annotation.__name__ == "LazyFrame" else annotation.__module__.partition(".")[0]
+
+
+def _argument(call: Call, name: str, form: str | None) -> Argument:
+    if name in call.inputs:
+        return _input(call, name, form)
+    if call.groups is not None and name in call.groups.keys.column_names and name not in call.parameters:
+        keys: list[Any] = call.groups.keys[name].to_pylist()
+        return keys.__getitem__
+    if name in call.parameters:
+        return _constant(call.parameters[name])
+    return lambda group: call.scratch.new_folder()
+
+
+def _constant(value: Any) -> Argument:
+    """Each call gets its own copy: what one changed would otherwise reach the next in the same partition."""
+    return (lambda group: deepcopy(value)) if isinstance(value, list | dict) else (lambda group: value)
+
+
+def _input(call: Call, name: str, form: str | None) -> Argument:
+    value = call.inputs[name]
+    wants_table = form in ("polars", "lazy", "pandas", "pyarrow", "rows")
+    if value.skipped and not call.splits(name):
+        return _constant(None)
+    if value.scalar and not wants_table:
+        if not call.splits(name):
+            return _constant(single_cell(value.rows, value.scalar))
+        assert call.groups is not None
+        cells, starts, lengths = (
+            value.rows[value.scalar].to_pylist(),
+            call.groups.starts[name],
+            call.groups.lengths[name],
+        )
+        return lambda group: cells[starts[group]] if lengths[group] else None
+    if value.holds_files and not wants_table:
+        return _files(call, name)
+    if form == "path":
+        raise InputError(f"argument '{name}' is annotated as a path, but the input is a table: annotate a DataFrame")
+    is_parsed = value.holds_files and not value.keys
+    return _tables(call, name, parse_stored(call.scratch, value.rows, value.options) if is_parsed else value.rows, form)
+
+
+def _files(call: Call, name: str) -> Argument:
+    value = call.inputs[name]
+    is_one_value = not value.keys or (call.splits(name) and set(value.keys) <= set(call.key(0)))
+
+    def restore(group: int) -> Path:
+        folder, files = call.scratch.new_folder(), call.rows(name, group)
+        restore_files(call.scratch, files, folder)
+        return folder / entry_of(files, is_one_value)
+
+    return restore if call.splits(name) else _constant(restore(0))
+
+
+def _tables(call: Call, name: str, rows: pa.Table, form: str | None) -> Argument:
+    if form == "pandas" and not call.splits(name):
+        whole = rows.to_pandas()
+        return lambda group: whole.copy(deep=False)
+    if form in ("pandas", "rows"):
+        # Group by group, because pandas picks a column's type by whether the rows it sees hold a null.
+        convert = pa.Table.to_pandas if form == "pandas" else pa.Table.to_pylist
+        return lambda group: convert(call.rows(name, group) if call.splits(name) else rows)
+    frame = rows
+    if form != "pyarrow":
+        import polars as pl
+
+        frame = pl.from_arrow(rows, rechunk=True)
+    cut = frame.slice
+    if call.groups is None or not call.splits(name):
+        return (lambda group: cut(0).lazy()) if form == "lazy" else (lambda group: cut(0))
+    starts, lengths = call.groups.starts[name], call.groups.lengths[name]
+    if form == "lazy":
+        return lambda group: cut(starts[group], lengths[group]).lazy()
+    return lambda group: cut(starts[group], lengths[group])

@@ -1,0 +1,95 @@
+"""Cutting a Map's or Reduce's inputs into partitions of whole groups: as they lie if possible, else by a shuffle."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from shardflow.api.source import ReadOptions
+from shardflow.datasets.collection import Collection, Partition, Piece
+from shardflow.datasets.regrouping import keeps_groups_together, regroup
+from shardflow.datasets.shuffle import Spill, histogram, shares_of
+from shardflow.datasets.spans import WHOLE_RING, Span, cut
+from shardflow.datasets.tokens import Placement
+from shardflow.execution.feeds import Feed, Filter
+
+
+@dataclass(frozen=True)
+class Source:
+    """One input of a task, and the part of it that the body needs."""
+
+    rows: Collection
+    schema: pa.Schema
+    options: ReadOptions
+    where: Filter | None = None
+    is_ordered: bool = True
+    """Whether the body could tell one order of the rows from another."""
+
+    def feed(self, pieces: Sequence[Piece], group_keys: tuple[str, ...] = ()) -> Feed:
+        """Within a group, rows come by primary key, and within a key as they arrived."""
+        rows = self.rows
+        order = self._order(group_keys)
+        is_sorted = len(pieces) < 2 and order == rows.keys[: len(order)]
+        scalar = rows.scalar if set(rows.keys) <= set(group_keys) and (rows.keys or not group_keys) else None
+        return Feed(
+            self.schema,
+            tuple(pieces),
+            sort_by=() if is_sorted else order,
+            where=self.where,
+            keys=rows.keys,
+            scalar=scalar,
+            is_open=rows.is_open,
+            skipped=rows.skipped,
+            options=self.options,
+        )
+
+    def shuffled_feed(self, spills: Sequence[Spill], span: Span, group_keys: tuple[str, ...]) -> Feed:
+        feed = self.feed((), group_keys)
+        return replace(feed, shares=shares_of(spills, span), sort_by=self._order(group_keys), where=None)
+
+    def _order(self, group_keys: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*group_keys, *self.rows.keys))) if self.is_ordered else ()
+
+
+@dataclass(frozen=True)
+class Split:
+    placement: Placement
+    feeds: Mapping[Span, Mapping[str, Feed]]
+
+
+def split_in_place(sources: Mapping[str, Source], keys: tuple[str, ...], partition_size: int) -> Split | None:
+    """None when the groups are scattered over partitions."""
+    found = [_as_they_lie(source, keys) for source in sources.values()]
+    layouts = {(each[0], tuple(partition.span for partition in each[1])) if each else None for each in found}
+    if len(layouts) == 1 and (first := found[0]):
+        placement = first[0]
+        pieces = [{partition.span: partition.pieces for partition in each[1]} for each in found if each]
+    elif sum(source.rows.size for source in sources.values()) <= partition_size:
+        placement = Placement(keys, keys)
+        pieces = [{WHOLE_RING: source.rows.pieces} for source in sources.values()]
+    else:
+        return None
+    feeds = {
+        span: {name: source.feed(own[span], keys) for (name, source), own in zip(sources.items(), pieces, strict=True)}
+        for span in pieces[0]
+        if any(own[span] for own in pieces)
+    }
+    return Split(placement, feeds)
+
+
+def _as_they_lie(source: Source, keys: tuple[str, ...]) -> tuple[Placement, Sequence[Partition]] | None:
+    rows = source.rows
+    if any(name in rows.schema.names and rows.schema.field(name) != source.schema.field(name) for name in keys):
+        return None  # a key converted for a join hashes differently
+    if keeps_groups_together(rows, keys):
+        return rows.placement, rows.partitions
+    partitions = regroup(rows, keys)
+    return None if partitions is None else (Placement(rows.placement.token, keys), partitions)
+
+
+def split_spills(
+    sources: Mapping[str, Source], spills: Mapping[str, Sequence[Spill]], keys: tuple[str, ...], partition_size: int
+) -> Split:
+    spans = cut(WHOLE_RING, *histogram([spill for own in spills.values() for spill in own]), partition_size)
+    feeds = {span: {n: source.shuffled_feed(spills[n], span, keys) for n, source in sources.items()} for span in spans}
+    return Split(Placement(keys, keys), {s: own for s, own in feeds.items() if any(f.shares for f in own.values())})

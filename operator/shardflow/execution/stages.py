@@ -1,0 +1,221 @@
+"""One task from its inputs to its results: the paper's type-B executor, of which a plain task is the smallest case."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import ceil
+from typing import Any
+
+import pyarrow as pa
+
+from shardflow.datasets.collection import Collection
+from shardflow.datasets.regrouping import union
+from shardflow.datasets.shuffle import Spill, blocks_for
+from shardflow.datasets.spans import WHOLE_RING, Span
+from shardflow.datasets.tokens import Placement
+from shardflow.execution.bench import Isolation
+from shardflow.execution.binding import Binding
+from shardflow.execution.context import Run
+from shardflow.execution.feeds import Feed
+from shardflow.execution.records import Record, Results, fingerprint
+from shardflow.execution.software import Software
+from shardflow.execution.splitting import Source, Split, split_in_place, split_spills
+from shardflow.execution.stepping import Step, Work, finished_work
+from shardflow.execution.units import Scatter, Unit
+from shardflow.planning.calling import parameters_used
+from shardflow.planning.graph import Node, all_nodes
+
+_DECIDES_THE_RESULT = {"sql", "python", "command", "container", "workflow", "outputs", "keys", "env", "map", "reduce"}
+
+
+@dataclass(frozen=True)
+class Stage:
+    run: Run
+    node: Node
+    binding: Binding
+    values: Mapping[str, Any]
+    """The parameters, and for SQL also the scalar inputs, that the body may use."""
+    software: Software
+    step: Step
+
+    @classmethod
+    def of(
+        cls, run: Run, node: Node, binding: Binding, values: Mapping[str, Any], software: Software, step: Step
+    ) -> "Stage":
+        parameters = [name for name in values if name not in node.task.inputs]
+        used = binding.query.parameters if binding.query else parameters_used(node.task, parameters, run.modules)
+        return cls(run, node, binding, {name: values[name] for name in sorted(used)}, software, step)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether later runs may reuse its results."""
+        query, wanted = self.binding.query, self.node.task.cache
+        repeats = all(source.where.deterministic for source in self.binding.sources.values() if source.where)
+        return repeats and (query.deterministic and wanted is not False if query else bool(wanted))
+
+    @property
+    def partition_size(self) -> int:
+        return self.run.partition_size([source.rows for source in self._split_sources.values()])
+
+    @property
+    def size(self) -> int:
+        return sum(source.rows.size for source in (self._split_sources or self.binding.sources).values())
+
+    async def execute(self) -> Results:
+        size = self.size if self.node.over else min(self.size, self.partition_size + 1)  # one worker is all it can use
+        split = self.split_in_place()
+        if split is None and (combined := await self._combined()):
+            return await combined.execute()
+        with self.step.sized_to(0 if split else size, self.partition_size):
+            split = split or await self._shuffle()
+            units = self.units(split)
+            results = await self._run_units(units, size)
+        return {
+            port: self._assemble([done[port] for done in results if done], split.placement) for port in self.node.ports
+        }
+
+    def split_in_place(self) -> Split | None:
+        if not self.node.over:
+            return Split(Placement(), {WHOLE_RING: {}})
+        return split_in_place(self._split_sources, self.binding.keys, self.partition_size)
+
+    def units(self, split: Split) -> list[Unit]:
+        sources, node = self.binding.sources, self.node
+        whole = {name: source.feed(source.rows.pieces) for name, source in sources.items() if name not in node.over}
+        environments = {each.name: self.run.environment(each.task)[0] for each in all_nodes([node])}
+        unit = Unit(node, {}, self.values, self.partition_size, keys=self.binding.keys, placement=split.placement)
+        unit = replace(unit, query=self.binding.query, environments=environments)
+        return [
+            replace(unit, feeds=whole | dict(feeds), span=span, stripe=(nth, stripes))
+            for span, feeds in split.feeds.items()
+            for stripes in [self._stripes(feeds, len(split.feeds))]
+            for nth in range(stripes)
+        ]
+
+    def records(self, work: Sequence[Unit] | Sequence[Scatter], identity: object) -> list[Record]:
+        folder = self.run.results_folder(self.is_shared, fingerprint(identity, self.run.request.image))
+        records = [Record(folder, fingerprint(each.identity())) for each in work]
+        if self.is_shared:
+            self.run.used.update(record.key for record in records)
+        return records
+
+    @property
+    def _split_sources(self) -> dict[str, Source]:
+        return {name: self.binding.sources[name] for name in self.node.over}
+
+    def _identity(self) -> object:
+        query = self.binding.query
+        body = self.node.task.model_dump(include=_DECIDES_THE_RESULT)
+        inner = [each.inner.spec.document() for each in all_nodes([self.node]) if each.inner]
+        inputs = {
+            name: (s.schema, s.where, s.options, s.rows.keys, s.rows.scalar) for name, s in self.binding.sources.items()
+        }
+        software = (query.schema, sys.modules["duckdb"].__version__) if query else self.software.identity
+        name = None if query and self.is_shared else self.node.name  # equal bodies may each have side effects
+        return [name, body, inner, inputs, self.values, software, self.partition_size]
+
+    def _stripes(self, feeds: Mapping[str, Feed], partitions: int) -> int:
+        """A body that is called per group can share one partition among idle workers."""
+        task = self.node.task
+        if not feeds or task.sql is not None or (task.python and task.python.batch):
+            return 1
+        if task.container and self.run.run_containers:
+            return 1
+        most_groups = sum(piece.rows for feed in feeds.values() for piece in feed.pieces) or self.run.pool.width
+        return min(ceil(min(self.run.pool.width, task.parallelism or sys.maxsize) / partitions), most_groups)
+
+    async def _finished(self, records: Sequence[Record]) -> list[Any]:
+        if self.is_shared or self.run.has_history:
+            return await finished_work(self.run.store, records)
+        return [None] * len(records)
+
+    async def _combined(self) -> "Stage | None":
+        """Aggregates each partition where it lies, so that only the partial results need a shuffle."""
+        combiner = self.binding.query and self.binding.query.combiner
+        if not combiner:
+            return None
+        [(name, source)] = self._split_sources.items()
+        first = replace(self, binding=replace(self.binding, query=combiner.partial))
+        lots = {Span(n, n): {name: source.feed(pieces)} for n, pieces in enumerate(source.rows.batches())}
+        units = [replace(unit, span=WHOLE_RING, keys=()) for unit in first.units(Split(Placement(), lots))]
+        partials = [done[self.node.ports[0]] for done in await first._run_units(units, self.size, "partial")]
+        rows = Collection(combiner.partial.schema, union(partials).partitions, self.partition_size)
+        final = Source(rows, rows.schema, source.options, is_ordered=False)
+        return replace(self, binding=Binding(self.binding.keys, {name: final}, combiner.final))
+
+    async def _shuffle(self) -> Split:
+        keys, spills = self.binding.keys, {}
+        blocks = blocks_for(self.size, self.partition_size)
+        for name, source in self._split_sources.items():
+            feeds = [replace(source.feed(pieces), sort_by=()) for pieces in source.rows.batches()]
+            work = [Scatter(feed, Placement(keys, keys), blocks) for feed in feeds]
+            records = self.records(work, ["shuffle", source.schema, source.where, keys])
+            found = await self._finished(records)
+            missing = [n for n, done in enumerate(found) if done is None]
+            fresh: list[list[Spill]] = await self.step.run_all([Work(partial(work[n], records[n])) for n in missing])
+            for n, done in zip(missing, fresh, strict=True):
+                found[n] = done
+            self.step.tally.bytes_shuffled += sum(int(spill.offsets[-1]) for done in fresh for spill in done)
+            spills[name] = [spill for done in found for spill in done]
+        return split_spills(self._split_sources, spills, keys, self.partition_size)
+
+    async def _run_units(self, units: Sequence[Unit], size: int, role: str = "") -> list[Results]:
+        records = self.records(units, [role, self._identity()])
+        found = await self._finished(records)
+        missing = [n for n, done in enumerate(found) if done is None]
+        count_done = self._count_partitions(units, missing)
+        isolations = {} if self.binding.query else {n: self._isolation(units[n]) for n in missing}
+        if self.node.task.container and self.run.run_containers and missing:
+            fresh = await self.run.run_containers(self.step, [(isolations[n], records[n]) for n in missing])
+            self.step.tally.done = self.step.tally.partitions
+        else:
+            affinity = {n: units[n].span if units[n].keys else None for n in missing}
+            work = [Work(partial(units[n], records[n]), affinity[n], isolations.get(n), count_done[n]) for n in missing]
+            with self.step.sized_to(size * len(missing) // max(len(units), 1), self.partition_size):
+                fresh = await self.step.run_all(work)
+        for n, done in zip(missing, fresh, strict=True):
+            found[n] = done
+        return found
+
+    def _count_partitions(self, units: Sequence[Unit], missing: Sequence[int]) -> dict[int, Callable[[], None]]:
+        """Tallies partitions rather than stripes. Returns what to call when each missing unit is done."""
+        tally = self.step.tally
+        left: dict[int, set[int]] = {n: set() for n, unit in enumerate(units) if unit.stripe[0] == 0}
+        for n in missing:
+            left[n - units[n].stripe[0]].add(n)
+        reused = sum(not stripes for stripes in left.values())
+        tally.partitions, tally.reused, tally.done = (
+            tally.partitions + len(left),
+            tally.reused + reused,
+            tally.done + reused,
+        )
+
+        def count(stripes: set[int], n: int) -> None:
+            stripes.discard(n)
+            tally.done += not stripes
+
+        return {n: partial(count, left[n - units[n].stripe[0]], n) for n in missing}
+
+    def _isolation(self, unit: Unit) -> Isolation:
+        hidden = (value for node in all_nodes([self.node]) for value in self.run.environment(node.task)[1])
+        return Isolation(unit, self.software, self.run.journal.logs, tuple(hidden))
+
+    def _assemble(self, parts: Sequence[Collection], placement: Placement) -> Collection:
+        if not self.node.over:
+            return parts[0]
+        found = union(parts) if parts else None
+        known = found if found and not found.is_open else empty_result(self.node, self.binding, self.partition_size)
+        return replace(known, placement=placement)
+
+
+def empty_result(node: Node, binding: Binding, partition_size: int) -> Collection:
+    """What a task gives when it is skipped or has no groups. A query still has its columns."""
+    keys = binding.keys or tuple(node.task.keys or ())
+    if binding.query:
+        schema = binding.query.schema
+    elif node.over:
+        schema = pa.schema(binding.sources[node.over[0]].schema.field(key) for key in keys)
+    else:
+        schema = pa.schema(dict.fromkeys(keys, pa.null()))
+    return Collection(schema, (), partition_size, keys, Placement(keys, keys), is_open=binding.query is None)

@@ -1,0 +1,98 @@
+"""A run's progress while it changes, and the report that says so."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from shardflow.api.runs import DatasetReport, Failure, Phase, RunReport, RunRequest, TaskPhase, TaskReport
+
+
+@dataclass
+class Tally:
+    phase: TaskPhase = "Pending"
+    partitions: int = 0
+    done: int = 0
+    reused: int = 0
+    retried: int = 0
+    rows: int = 0
+    bytes_shuffled: int = 0
+    makespan_seconds: float = 0
+    task_seconds: float = 0
+
+
+class Tracker:
+    def __init__(self, request: RunRequest, on_change: Callable[[], None] = lambda: None) -> None:
+        self.changed = on_change
+        self.failure: Failure | None = None
+        self.parameters: dict[str, str] = {}
+        self.tasks: dict[str, Tally] = {}
+        self.activities: dict[str, Tally] = {}
+        self.datasets: dict[str, DatasetReport] = {}
+        self.input_bytes = self.workers = self.migrations = 0
+        self.started_at = datetime.now(UTC)
+        self._request = request
+        self._task_starts: dict[str, float] = {}
+
+    def expect(self, tasks: Iterable[str]) -> None:
+        self.tasks = {name: Tally() for name in tasks}
+
+    def start(self, task: str) -> Tally:
+        self.tasks[task] = Tally("Running")
+        self._task_starts[task] = time.monotonic()
+        self.changed()
+        return self.tasks[task]
+
+    def end(self, task: str, phase: TaskPhase) -> None:
+        self.tasks[task].phase = phase
+        self.tasks[task].makespan_seconds = time.monotonic() - self._task_starts.get(task, time.monotonic())
+        self.changed()
+
+    @contextmanager
+    def activity(self, name: str) -> Iterator[Tally]:
+        """Work of the run that is no task, such as an ingest."""
+        tally, started = self.activities.setdefault(name, Tally()), time.monotonic()
+        tally.phase = "Running"
+        try:
+            yield tally
+        except BaseException:
+            tally.phase = "Failed"
+            raise
+        else:
+            tally.phase = "Succeeded"
+        finally:
+            tally.makespan_seconds += time.monotonic() - started
+            self.changed()
+
+    def fail(self, failure: Failure) -> None:
+        """The first failure is the cause. It shows at once, while independent tasks go on."""
+        self.failure = self.failure or failure
+        self.changed()
+
+    def final_report(self, phase: Phase, failure: Failure | None) -> RunReport:
+        for task, tally in self.tasks.items():
+            if tally.phase in ("Pending", "Running"):
+                self.end(task, "Cancelled")
+        return self._report(phase, failure, datetime.now(UTC))
+
+    def report(self) -> RunReport:
+        return self._report("Running", self.failure, None)
+
+    def _report(self, phase: Phase, failure: Failure | None, finished_at: datetime | None) -> RunReport:
+        return RunReport(
+            name=self._request.name,
+            run=self._request.run,
+            phase=phase,
+            parameters=self.parameters,
+            started_at=self.started_at,
+            finished_at=finished_at,
+            makespan_seconds=((finished_at or datetime.now(UTC)) - self.started_at).total_seconds(),
+            input_bytes=self.input_bytes,
+            workers=self.workers,
+            migrations=self.migrations,
+            tasks={name: TaskReport(**vars(tally)) for name, tally in self.tasks.items()},
+            activities={name: TaskReport(**vars(tally)) for name, tally in self.activities.items()},
+            datasets=self.datasets,
+            failure=failure,
+        )

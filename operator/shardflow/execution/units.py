@@ -1,0 +1,118 @@
+"""One partition of one task: everything a worker needs to compute it and record the result."""
+
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from shardflow.api.quantities import duration_in_seconds
+from shardflow.datasets.collection import Collection
+from shardflow.datasets.keys import require_columns
+from shardflow.datasets.ordering import sort_by_keys
+from shardflow.datasets.partitioning import write_collection
+from shardflow.datasets.shuffle import Spill, scatter
+from shardflow.datasets.spans import WHOLE_RING, Span
+from shardflow.datasets.tokens import Placement
+from shardflow.execution.bodies.applying import Body, apply, apply_to_batch, body_of
+from shardflow.execution.bodies.calls import Call, Groups, Value
+from shardflow.execution.feeds import Feed
+from shardflow.execution.records import Record, Results
+from shardflow.planning.graph import Node
+from shardflow.store.cache import Scratch
+
+if TYPE_CHECKING:
+    from shardflow.sql.queries import Query
+
+
+@dataclass(frozen=True)
+class Unit:
+    node: Node
+    feeds: Mapping[str, Feed]
+    values: Mapping[str, Any]
+    partition_size: int
+    span: Span = WHOLE_RING
+    keys: tuple[str, ...] = ()
+    """What a Map or Reduce groups by."""
+    placement: Placement = field(default_factory=Placement)
+    query: "Query | None" = None
+    stripe: tuple[int, int] = (0, 1)
+    """Takes only the nth of so many runs of the groups, when there are fewer partitions than workers."""
+    environments: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)
+
+    def identity(self) -> object:
+        return [{name: feed.identity() for name, feed in self.feeds.items()}, self.span, self.stripe]
+
+    def __call__(
+        self, record: Record, scratch: Scratch, marker: memoryview | None = None, body: Callable[[Call], Body] = body_of
+    ) -> Results:
+        values = self._compute(scratch, marker, body)
+        results = {port: self._write(scratch, record.folder, value) for port, value in values.items()}
+        record.save(scratch.store, results)
+        return results
+
+    def load(self, scratch: Scratch) -> Call:
+        inputs = {
+            name: Value(feed.load(scratch), feed.keys, feed.scalar, feed.is_open, feed.skipped, feed.options)
+            for name, feed in self.feeds.items()
+        }
+        is_batch = self.node.task.python is not None and self.node.task.python.batch
+        split = {name: inputs[name].rows for name in self.node.over}
+        groups = Groups.of(split, self.keys) if split and not is_batch else None
+        return Call(self.node, inputs, self.values, scratch, self.environments, groups)
+
+    def chosen(self, call: Call) -> range:
+        count, (nth, of) = 1 if call.groups is None else len(call.groups), self.stripe
+        return range(count * nth // of, count * (nth + 1) // of)
+
+    def describe_group(self, scratch: Scratch, group: int) -> str | None:
+        groups = self.load(scratch).groups if self.keys and group >= 0 else None
+        return groups.describe(group) if groups is not None else None
+
+    def _compute(self, scratch: Scratch, marker: memoryview | None, body: Callable[[Call], Body]) -> dict[str, Value]:
+        if self.query:
+            return {self.node.ports[0]: self._query(scratch, self.query)}
+        call = self.load(scratch)
+        if self.keys and call.groups is None:
+            return apply_to_batch(call, self.keys)
+        return apply(call, self.chosen(call), marker, body)
+
+    def _query(self, scratch: Scratch, query: "Query") -> Value:
+        from shardflow.execution.bodies import sql
+
+        task = self.node.task
+        inputs = {
+            name: sql.scan(feed, scratch, query.columns.get(name, ()), self.keys if name in self.node.over else ())
+            for name, feed in self.feeds.items()
+        }
+        timeout = duration_in_seconds(task.timeout) if task.timeout else None
+        return sql.run(task, query, inputs, self.values, self.keys, timeout)
+
+    def _write(self, scratch: Scratch, folder: str, value: Value) -> Collection:
+        rows, keys, placement = value.rows, value.keys, self.placement
+        if new_keys := tuple(self.node.task.keys or ()):
+            if not value.is_open:
+                require_columns(rows.schema, new_keys, "key", "the result")
+                rows = sort_by_keys(rows, new_keys)
+            keys, placement = new_keys, Placement(new_keys[:1], new_keys)
+        # A partition may grow to twice the size before it is cut. A stripe shares its span, so it never is.
+        limit = sys.maxsize if self.stripe[1] > 1 else self.partition_size * (2 if self.keys else 1)
+        result = write_collection(scratch, folder, rows, self.partition_size, keys, placement, self.span, limit)
+        return replace(result, scalar=value.scalar, is_open=value.is_open)
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """The producing half of a shuffle, for one lot of pieces."""
+
+    feed: Feed
+    placement: Placement
+    blocks: int
+
+    def identity(self) -> object:
+        return [self.feed.identity(), self.blocks]
+
+    def __call__(self, record: Record, scratch: Scratch) -> list[Spill]:
+        rows = self.feed.load(scratch)
+        spills = [scatter(scratch, record.folder, rows, self.placement, self.blocks)] if rows.num_rows else []
+        record.save(scratch.store, spills)
+        return spills

@@ -1,0 +1,66 @@
+"""Which runs a `run` command stands for."""
+
+from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
+from graphlib import CycleError, TopologicalSorter
+from itertools import product
+from math import prod
+from typing import Any
+
+from shardflow.api.workflow import WorkflowSpec
+from shardflow.errors import InputError, suggest
+from shardflow.planning.references import called_workflows, input_datasets
+
+MOST_RUNS = 10_000
+
+
+def workflows_to_run(workflows: Mapping[str, WorkflowSpec], only: Sequence[str] = ()) -> list[str]:
+    """In the order written, except that a dataset's writers come before its readers. Templates run only alone."""
+    for name in only:
+        if name not in workflows:
+            raise InputError(f"unknown workflow '{name}': {suggest(name, workflows)}")
+    calls = {name: called_workflows(spec, workflows.get) for name, spec in workflows.items()}
+    roots = [name for name in workflows if not any(name in calls[other] for other in workflows if other != name)]
+    chosen = (
+        list(only)
+        or [n for n, spec in workflows.items() if spec.run_on_apply and n in roots]
+        or roots
+        or list(workflows)
+    )
+    written = {name: {output.dataset for output in workflows[name].outputs.values()} for name in chosen}
+    reads = {name: input_datasets(workflows[name], calls[name]) for name in chosen}
+    needs = {n: [other for other in chosen if other != n and not written[other].isdisjoint(reads[n])] for n in chosen}
+    try:
+        sorter = TopologicalSorter({name: [] for name in chosen})
+        for name, needed in needs.items():
+            sorter.add(name, *needed)
+        return list(sorter.static_order())
+    except CycleError:
+        return chosen
+
+
+def parameter_sets(given: Mapping[str, Any], each: Mapping[str, str]) -> list[dict[str, Any]]:
+    """One set for every combination of the `each` values."""
+    choices = {name: _values(name, text) for name, text in each.items()}
+    if prod(map(len, choices.values())) > MOST_RUNS:
+        raise InputError(f"--each asks for over {MOST_RUNS:,} runs: narrow the ranges")
+    return [{**given, **dict(zip(choices, values, strict=True))} for values in product(*choices.values())]
+
+
+def _values(name: str, text: str) -> list[str]:
+    first, dots, last = text.partition("..")
+    if not dots:
+        return text.split(",")
+    try:
+        if first.lstrip("-").isdigit():
+            values = [str(n) for n in range(int(first), min(int(last), int(first) + MOST_RUNS) + 1)]
+        else:
+            start, days = date.fromisoformat(first), (date.fromisoformat(last) - date.fromisoformat(first)).days
+            values = [(start + timedelta(n)).isoformat() for n in range(min(days, MOST_RUNS) + 1)]
+    except ValueError:
+        values = []
+    if not values:
+        raise InputError(
+            f"--each {name}={text}: write a rising range such as 1..10 or 2026-01-01..2026-01-31, or a,b,c"
+        )
+    return values

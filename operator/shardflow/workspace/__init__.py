@@ -1,0 +1,1 @@
+"""What the command line and the Python API can do, on a laptop's store or a cluster's namespace."""

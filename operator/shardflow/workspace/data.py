@@ -1,0 +1,175 @@
+"""Reading and writing a workspace's datasets by hand."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from shardflow.api.base import check_resource_name
+from shardflow.api.dataset import DatasetSpec, folder_of
+from shardflow.api.source import ReadOptions
+from shardflow.api.workflow import WriteMode
+from shardflow.datasets import table
+from shardflow.datasets.blobs import holds_files, restore_files
+from shardflow.datasets.collection import Collection
+from shardflow.datasets.compaction import compact
+from shardflow.datasets.ingest import declared_types, put_files
+from shardflow.datasets.intake import Reading
+from shardflow.datasets.keys import require_columns
+from shardflow.datasets.sources.listing import SourceFile, list_source
+from shardflow.datasets.sources.template import escape
+from shardflow.datasets.table import Snapshot, State
+from shardflow.datasets.writing import Drop, Writer, layout_of
+from shardflow.errors import InputError
+from shardflow.execution.feeds import Feed, make_filter
+from shardflow.execution.garbage import find_garbage
+from shardflow.execution.local import scratch_folder, with_runner
+from shardflow.execution.outputs import rows_matching
+from shardflow.store.cache import FileCache
+from shardflow.store.objects import Entry
+from shardflow.workspace.base import Workspace
+
+SORTED_UP_TO = 512 << 20
+"""A larger dataset is read partition by partition, each sorted by key, so that memory stays bounded."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Rows of one version of a dataset."""
+
+    workspace: Workspace
+    snapshot: Snapshot
+    schema: pa.Schema
+    feeds: Sequence[Feed]
+
+    def tables(self) -> Iterator[pa.Table]:
+        with scratch_folder() as folder:
+            cache = FileCache(self.workspace.store, folder)
+            for feed in self.feeds:
+                with cache.scratch() as scratch:
+                    yield feed.load(scratch).select(self.schema.names)
+
+    def restore(self, target: Path) -> int:
+        if not holds_files(self.schema):
+            raise InputError(f"dataset '{self.snapshot.name}' holds rows, not files: use -o csv, json or parquet")
+        with scratch_folder() as folder:
+            cache, count = FileCache(self.workspace.store, folder), 0
+            for rows in self.tables():
+                with cache.scratch() as scratch:
+                    restore_files(scratch, rows, target)
+                count += rows.num_rows
+        return count
+
+
+def select(
+    workspace: Workspace, name: str, version: int | None = None, where: str | None = None, columns: Sequence[str] = ()
+) -> Selection:
+    snapshot = table.require(workspace.store, name, version)
+    rows: Collection = snapshot.collection()
+    if version is not None:
+        present = {entry.key for entry in workspace.store.entries(folder_of(name))}
+        if not all(piece.key in present for piece in rows.pieces):
+            raise InputError(f"version {version} of dataset '{name}' was freed by gc: raise keepVersions to keep more")
+    require_columns(snapshot.schema, columns, "column", f"dataset '{name}'")
+    wanted = pa.schema(snapshot.schema.field(column) for column in columns or snapshot.schema.names)
+    schema = pa.schema(column for column in snapshot.schema if column in wanted or column.name in rows.keys)
+    test = make_filter(where, snapshot.schema, {}) if where else None
+    if not rows.keys:
+        lots = rows.batches()
+    else:
+        lots = [rows.pieces] if rows.size <= SORTED_UP_TO else [partition.pieces for partition in rows.partitions]
+    if test:
+        lots = [
+            tuple(piece for piece, fits in zip(lot, test.may_match(lot), strict=True) if fits) for lot in lots if lot
+        ]
+    feeds = [Feed(schema, lot, sort_by=rows.keys if len(lot) > 1 else (), where=test) for lot in lots if lot]
+    return Selection(workspace, snapshot, wanted, feeds)
+
+
+@dataclass(frozen=True)
+class Put:
+    dataset: str
+    mode: WriteMode = "append"
+    where: str | None = None
+    keys: Sequence[str] = ()
+    options: Mapping[str, Any] | None = None
+    constants: Mapping[str, str] | None = None
+    """Columns to add to every row."""
+    again: bool = False
+
+
+def put(workspace: Workspace, request: Put, paths: Sequence[Path]) -> tuple[Snapshot | None, list[SourceFile]]:
+    """Returns the new version, and the files skipped because they had been put before."""
+    if (request.mode == "replaceWhere") != (request.where is not None):
+        raise InputError("mode replaceWhere and a where condition go together: give both or neither")
+    store, spec = workspace.store, workspace.dataset(request.dataset)
+    base = table.load(store, request.dataset)
+    inherited = spec.source.model_dump(include=set(ReadOptions.model_fields)) if spec and spec.source else {}
+    if inherited.get("format") != "file":  # the file's own extension says more than the source's format
+        inherited = {name: value for name, value in inherited.items() if name != "format" or _needs_format(paths)}
+    inherited |= {"format": "file"} if base and holds_files(base.schema) else {}
+    options = ReadOptions.parse({k: v for k, v in (inherited | dict(request.options or {})).items() if v}, "options")
+    files = [file for path in paths for file in _listed(path, options, request.constants or {})]
+    drop = rows_matching(request.where, base.schema, {}) if base else Drop()
+    reading = Reading(
+        options, _layout(request, spec, base), declared_types(spec.columns) if spec else {}, {}, drop.rows
+    )
+    written = with_runner(
+        store,
+        lambda runner: put_files(
+            Writer(store, runner, request.dataset, "put"), files, reading, request.mode, drop, request.again
+        ),
+    )
+    workspace.dataset_changed(request.dataset)
+    return written
+
+
+def _needs_format(paths: Sequence[Path]) -> bool:
+    known = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet"}
+    return not all(known.intersection(suffix.lower() for suffix in path.suffixes) for path in paths)
+
+
+def _listed(path: Path, options: ReadOptions, constants: Mapping[str, str]) -> list[SourceFile]:
+    """A path that does not exist may be a template, with captures and globs."""
+    files = list_source(escape(str(path.absolute())) if path.exists() else str(path.absolute()), {}, options.format)
+    return [replace(file, captures={**file.captures, **constants}) for file in files]
+
+
+def _layout(request: Put, spec: DatasetSpec | None, base: Snapshot | None) -> State:
+    name = request.dataset
+    if spec and request.keys and list(request.keys) != spec.keys:
+        raise InputError(
+            f"dataset '{name}' is defined with keys {spec.keys}: leave out the keys, or change its manifest"
+        )
+    if base and not spec and tuple(request.keys) in ((), base.state.keys):
+        return base.state
+    if not spec and not request.keys:
+        raise InputError(f"dataset '{name}' is not defined: run its manifest first, or give its keys (--keys a,b)")
+    try:
+        check_resource_name(name)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    return layout_of(spec or DatasetSpec.parse({"keys": list(request.keys)}, f"dataset '{name}'"))
+
+
+def compact_dataset(workspace: Workspace, name: str) -> Snapshot:
+    before = table.require(workspace.store, name)
+    return (
+        with_runner(workspace.store, lambda runner: compact(Writer(workspace.store, runner, name, "compact"))) or before
+    )
+
+
+def collect_garbage(workspace: Workspace, keep: int | None, grace: timedelta, dry_run: bool) -> list[Entry]:
+    store = workspace.store
+    default: int = DatasetSpec.model_fields["keep_versions"].default
+    specs = {name: None if keep else workspace.dataset(name) for name in table.dataset_names(store)}
+    counts = defaultdict(lambda: keep or default, {name: spec.keep_versions for name, spec in specs.items() if spec})
+    with scratch_folder() as folder:
+        garbage = find_garbage(FileCache(store, folder), counts, grace)
+    if not dry_run:
+        store.delete(entry.key for entry in garbage)
+    return garbage

@@ -1,0 +1,94 @@
+"""The Python API: read a dataset, write one, run a manifest."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from shardflow.api.parameters import as_text
+from shardflow.api.runs import DatasetReport, RunReport
+from shardflow.api.workflow import WriteMode
+from shardflow.datasets.pieces import concatenate
+from shardflow.errors import InputError, RunFailed
+from shardflow.execution.bodies.returns import as_table
+from shardflow.execution.local import scratch_folder
+from shardflow.workspace import data
+from shardflow.workspace.base import Workspace
+from shardflow.workspace.laptop import Laptop
+
+Location = str | Path | None
+
+
+def read(
+    dataset: str,
+    kind: Literal["polars", "pandas", "arrow"] = "polars",
+    *,
+    version: int | None = None,
+    where: str | None = None,
+    columns: Sequence[str] = (),
+    store: Location = None,
+    namespace: str | None = None,
+) -> Any:
+    """A dataset's rows, by key. `store` is a folder or s3:// URL; `namespace` reads from the cluster instead."""
+    if kind not in ("polars", "pandas", "arrow"):
+        raise InputError(f"cannot read a dataset as '{kind}': choose polars, pandas or arrow")
+    with _workspace(store, namespace) as workspace:
+        selection = data.select(workspace, dataset, version, where, columns)
+        rows = concatenate(list(selection.tables()), selection.schema)
+    if kind == "polars":
+        import polars as pl
+
+        return pl.from_arrow(rows)
+    return rows.to_pandas() if kind == "pandas" else rows
+
+
+def write(
+    dataset: str,
+    rows: Any,
+    *,
+    keys: Sequence[str] = (),
+    mode: WriteMode = "append",
+    where: str | None = None,
+    store: Location = None,
+    namespace: str | None = None,
+) -> DatasetReport:
+    """Writes a Polars, pandas or Arrow table, or a list of dicts. A dataset without a manifest needs `keys` once."""
+    if mode not in ("append", "replace", "replaceWhere"):
+        raise InputError(f"unknown mode '{mode}': choose append, replace or replaceWhere")
+    table: pa.Table = as_table(rows)
+    keys = [keys] if isinstance(keys, str) else keys
+    with _workspace(store, namespace) as workspace, scratch_folder() as folder:
+        pq.write_table(table, folder / "rows.parquet", compression="none")
+        request = data.Put(dataset, mode, where, keys, {"format": "parquet"}, again=True)
+        snapshot, _ = data.put(workspace, request, [folder / "rows.parquet"])
+    assert snapshot
+    return snapshot.report()
+
+
+def run(
+    *manifests: str | Path,
+    parameters: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    store: Location = None,
+    namespace: str | None = None,
+) -> list[RunReport]:
+    """Applies the manifests and runs their workflows. Raises RunFailed unless all succeed."""
+    given = {n: v if isinstance(v, list | dict) else as_text(v) for n, v in (parameters or {}).items()}
+    with _workspace(store, namespace) as workspace:
+        loaded = workspace.load(manifests)
+        reports = list(workspace.run(loaded, workspace.requests(loaded, [given], workers, ())))
+    for report in reports:
+        if report.failure:
+            raise RunFailed(f"{report.name}: {report.failure.summary()}\n{report.failure.traceback or ''}".rstrip())
+    return reports
+
+
+def _workspace(store: Location, namespace: str | None) -> Workspace:
+    if namespace is None:
+        return Laptop(store)
+    from shardflow.workspace.cluster import Cluster
+    from shardflow.workspace.kubectl import Kubectl
+
+    return Cluster(Kubectl((f"--namespace={namespace}",)))

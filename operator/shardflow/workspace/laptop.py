@@ -1,0 +1,87 @@
+"""The workspace without a cluster: resources are kept in the store, and runs execute in this process."""
+
+import json
+import os
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from shardflow.api.base import is_resource_name
+from shardflow.api.manifests import Document, Manifests, parse_manifests, relocated
+from shardflow.api.runs import ENDED, RunReport, RunRequest
+from shardflow.datasets.sources.template import escape
+from shardflow.errors import InputError
+from shardflow.execution.journal import find_run, history
+from shardflow.store.objects import Store
+from shardflow.workspace.base import Watch, Workspace
+
+DEFAULT_STORE = ".shardflow"
+_KEPT_KINDS = ("CollectionalDataset", "Workflow", "ConfigMap")  # never Secrets
+
+
+class Laptop(Workspace):
+    def __init__(self, store: str | Path | None = None) -> None:
+        super().__init__()
+        self._location = store or os.environ.get("SHARDFLOW_STORE") or DEFAULT_STORE
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self._location)
+
+    @cached_property
+    def image(self) -> str:
+        from shardflow.execution.local import local_image
+
+        return local_image()
+
+    def applied(self, kind: str, name: str) -> dict[str, Any] | None:
+        return (self._stored(kind, name) or {}).get("resource")
+
+    def located(self, documents: Sequence[Document]) -> Manifests:
+        return parse_manifests(relocated(document, absolute) for document in documents)
+
+    def current(self, workflow: str) -> Manifests:
+        """From the files it was applied from, while they exist: they hold its Secrets, and perhaps a fix."""
+        files = (self._stored("Workflow", workflow) or {}).get("files")
+        if files and all(map(os.path.isfile, files)) and workflow in (manifests := self.load(files)).workflows:
+            return manifests
+        return super().current(workflow)
+
+    def apply(self, manifests: Manifests, requests: Sequence[RunRequest]) -> None:
+        self.store.prepare()
+        files = sorted({str(document.path.resolve()) for document in manifests.documents})
+        for document in manifests.documents:
+            if document.kind in _KEPT_KINDS and is_resource_name(document.name):
+                stored = {"format": 1, "files": files, "resource": document.content}
+                self.store.put(_key(document.kind, document.name), json.dumps(stored, default=str).encode())
+
+    def execute(self, request: RunRequest, manifests: Manifests, watch: Watch | None) -> RunReport:
+        from shardflow.execution.local import run_here
+
+        request = request.model_copy(update={"created_at": datetime.now(UTC)})
+        return run_here(self.store, request, manifests.secrets, watch)
+
+    def cancel(self, workflow: str, run: str | None) -> str:
+        going = [journal.run for journal, report in history(self.store, workflow) if report.phase not in ENDED]
+        journal, report = find_run(self.store, workflow, run or next(iter(going), None))
+        if report.phase in ENDED or journal.cancel("cancelled from the command line").phase != "Cancelled":
+            raise InputError(f"run {journal.run} of '{workflow}' has already ended")
+        return journal.run
+
+    def _stored(self, kind: str, name: str) -> dict[str, Any] | None:
+        try:
+            return json.loads(self.store.get(_key(kind, name))) if is_resource_name(name) else None
+        except FileNotFoundError:
+            return None
+
+
+def absolute(document: Document, path: str, is_code: bool = False) -> str:
+    """A path or template in a manifest, as seen from anywhere."""
+    folder = escape(str(document.path.resolve().parent))
+    return os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
+
+
+def _key(kind: str, name: str) -> str:
+    return f"resources/{kind.lower()}/{name}.json"
