@@ -15,4 +15,4 @@ def through_delta(table, folder):
     pq.write_table(conform(table, schema), folder / "rows.parquet")
     added = AddAction("rows.parquet", (folder / "rows.parquet").stat().st_size, {}, 0, True, "{}")
     delta.create_write_transaction([added], "append", Schema.from_arrow(schema))
-    return DeltaTable(folder).to_pyarrow_table(), pl.read_delta(str(folder))
+    return DeltaTable(folder).to_pyarrow_dataset().to_table(), pl.read_delta(str(folder))

@@ -76,6 +76,10 @@ def test_options_settle_what_is_not_detected(read):
         assert read(CLEAN.encode(encoding), encoding=encoding, chunk_bytes=7).to_pylist() == ROWS
 
 
+def test_a_chunk_may_be_all_blank(read):
+    assert read("a\n1\n\n\t", chunk_bytes=1).to_pylist() == [{"a": 1}]
+
+
 def test_a_header_alone_gives_columns_and_an_empty_file_none(read):
     assert read("a,b\n").schema == pa.schema({"a": pa.null(), "b": pa.null()})
     assert read("", "\n", CLEAN).to_pylist() == ROWS

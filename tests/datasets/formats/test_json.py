@@ -38,6 +38,10 @@ def test_every_layout_gives_the_same_rows(read_json, content, chunk_bytes):
     assert read_json(content, chunk_bytes=chunk_bytes).to_pylist() == RECORDS
 
 
+def test_a_record_without_fields_is_a_row(read_json):
+    assert read_json('{"a":1}\n{}', chunk_bytes=1).to_pylist() == [{"a": 1}, {"a": None}]
+
+
 def test_one_object_is_one_row_and_an_empty_list_none(read_json):
     assert read_json("[ ]", "", '{"a": [1]}').to_pylist() == [{"a": [1]}]
 

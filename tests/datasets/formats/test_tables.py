@@ -55,7 +55,8 @@ def test_int96_keeps_far_dates_and_refuses_nanoseconds(read):
 def test_empty_and_damaged_parquet(read):
     content = parquet({"a": pa.array([], pa.uint8())})
     assert read(content, name="x.parquet").schema == pa.schema({"a": pa.int16()})
-    for damaged in (b"", content[:-9]):
+    text = parquet({"name": ["text"]}, compression="none", store_schema=False)
+    for damaged in (b"", content[:-9], text.replace(b"name", b"n\xffme"), text.replace(b"text", b"t\xffxt")):
         with pytest.raises(InputError, match=r"cannot read 0/x\.parquet as parquet"):
             read(damaged, name="x.parquet")
 

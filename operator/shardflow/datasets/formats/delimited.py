@@ -113,7 +113,9 @@ def _parse(text: Text, data: bytes, line: int, header: Header) -> Block:
         cells = pa.table([pc.ascii_ltrim(column, " ") for column in cells.columns], cells.column_names)
     cells = _without_blank_rows(cells)
     unused = [name for name in header.names if name not in header.named and cells[name].null_count == len(cells)]
-    return Block(cells.drop_columns(unused) if unused else cells, len(cells), partial(_line_of, data, line, header))
+    one_line_each = text.line - line == len(cells) and data.endswith((b"\n", b"\r"))  # so the text need not be kept
+    line_of = line.__add__ if one_line_each else partial(_line_of, data, line, header)
+    return Block(cells.drop_columns(unused) if unused else cells, len(cells), line_of)
 
 
 def _cells(data: bytes, header: Header) -> pa.Table:

@@ -17,6 +17,7 @@ from shardflow.datasets.formats.text import (
     Text,
     arrow_buffer,
     count_lines,
+    line_ends,
     one_cell,
     shown,
 )
@@ -30,6 +31,7 @@ _STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 _SCALAR = rf"(?:{_STRING}|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|true|false|null|NaN|-?Infinity)"
 _MEMBER = f"{_STRING}{_SPACES}:{_SPACES}{_SCALAR}{_SPACES}"
 _FLAT_OBJECT = rf"\{{{_SPACES}(?:{_MEMBER}(?:,{_SPACES}{_MEMBER})*)?\}}"
+_SUSPECT_RECORD = 4 << 20  # until this size, a record that does not end is checked for a mistake
 _SMALL_BLOCK = 1 << 13
 _SYNTAX_ONLY = pyarrow.json.ParseOptions(explicit_schema=pa.schema([]), unexpected_field_behavior="ignore")
 _DECODER = json.JSONDecoder(parse_int=len, parse_float=len)
@@ -49,7 +51,7 @@ def read_json(text: Text, block_bytes: int) -> Iterator[Block]:
         if len(ends):
             yield _block(text, found.first(int(ends[-1]) + 1), in_list, follows_object)
             follows_object = True
-        if text.ended or not len(ends):
+        if text.ended or (not len(ends) and len(text.window) < _SUSPECT_RECORD):
             _check_slowly(text, text.window.decode(), in_list, follows_object, text.ended)
         if text.ended:
             return
@@ -66,7 +68,9 @@ def _block(text: Text, objects: Outline, in_list: bool, follows_object: bool) ->
     starts = objects.positions[objects.marks == ord("{")]
     if not _is_plainly_valid(objects, starts, in_list, follows_object):
         _check_slowly(text, objects.data.decode(), in_list, follows_object, ended=None)
-    line_of = partial(_line_of, objects.data, text.line, starts)
+    line_of = partial(
+        _line_of, text.line, np.flatnonzero(line_ends(objects.data)).astype(np.int32), starts.astype(np.int32)
+    )
     text.take(len(objects.data))
     try:
         columns = members(objects)
@@ -151,5 +155,5 @@ def _after_space(source: str, at: int) -> int:
     return found.end() if found else at
 
 
-def _line_of(data: bytes, line: int, starts: npt.NDArray[np.intp], row: int) -> int:
-    return line + count_lines(data[: starts[row]])
+def _line_of(first: int, ends: npt.NDArray[np.int32], starts: npt.NDArray[np.int32], row: int) -> int:
+    return first + int(np.searchsorted(ends, starts[row]))

@@ -20,10 +20,17 @@ def read_parquet(path: Path, chunk_bytes: int) -> Iterator[pa.Table]:
         if not stream.seekable():
             raise InputError("a Parquet file is compressed inside already: unpack this one first")
         # Nanoseconds since 1970 end in 2262, and Spark and Hive tables are full of 9999-12-31.
-        file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, coerce_int96_timestamp_unit="us")
+        file = pq.ParquetFile(
+            stream,
+            buffer_size=1 << 20,
+            pre_buffer=False,
+            page_checksum_verification=True,
+            coerce_int96_timestamp_unit="us",
+        )
         _require_whole_microseconds(file, stream)
         batches, size, yielded = [], 0, False
         for batch in file.iter_batches(_batch_rows(file, chunk_bytes), use_threads=False):
+            batch.validate(full=True)  # Arrow does not check that strings are UTF-8
             batches.append(batch)
             size += batch.get_total_buffer_size()
             if size >= chunk_bytes:

@@ -1,9 +1,11 @@
 """A source file's rows as storable tables of bounded size, whatever its format."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from types import MappingProxyType
 from typing import get_args
@@ -74,11 +76,11 @@ def read_file(
     captures = _captures(request)
     try:
         read = _binary_chunks if format in ("parquet", "delta") else _text_chunks
-        for chunk in read(path, format, request, chunk_bytes):
-            yield _table(chunk, captures, request)
+        # A loop's variable would keep each chunk in memory while the next is read.
+        yield from map(partial(_table, captures=captures, request=request), read(path, format, request, chunk_bytes))
     except FileNotFoundError:
         raise InputError(f"{file.name} vanished after it was listed: run again") from None
-    except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+    except (OSError, UnicodeError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise InputError(f"cannot read {file.name} as {format}: {' '.join(str(error).split())}") from None
 
 
@@ -155,30 +157,35 @@ def _grouped(blocks: Iterable[Block], limit: int) -> Iterator[list[Block]]:
 
 
 def _typed(blocks: list[Block], is_json: bool, request: _Request) -> _Chunk:
-    def place_of(row: int) -> str:
-        for block in blocks:
-            if row < block.rows:
-                break
-            row -= block.rows
-        return f"line {block.line_of(row)}"
-
-    found: dict[str, tuple[str, dict[int, pa.ChunkedArray]]] = {}
+    """Empties `blocks`, so that each column's text is freed as soon as it has been read."""
+    starts = list(accumulate((block.rows for block in blocks), initial=0))
+    place_of = partial(_line_place, starts, [block.line_of for block in blocks])
+    found: dict[str, tuple[str, list[pa.Array]]] = {}
     for index, block in enumerate(blocks):
-        for name, column in zip(respell(block.cells.column_names, request.known), block.cells.columns, strict=True):
-            found.setdefault(name.lower(), (name, {}))[1][index] = column
+        for name, cells in zip(respell(block.cells.column_names, request.known), block.cells.columns, strict=True):
+            pieces = found.setdefault(name.lower(), (name, []))[1]
+            pieces.extend(_padding(pieces, starts[index]) + cells.chunks)
+    blocks.clear()
+    read = read_values if is_json else _read_cells
     columns = {}
-    for key, (name, parts) in found.items():
-        pieces = [
-            piece
-            for index, block in enumerate(blocks)
-            for piece in (parts[index].chunks if index in parts else [pa.nulls(block.rows, pa.string())])
-        ]
-        read = read_values if is_json else _read_cells
+    for key, (name, pieces) in found.items():
+        cells = pa.concat_arrays(pieces + _padding(pieces, starts[-1]))
+        pieces.clear()
         try:
-            columns[name] = read(pa.concat_arrays(pieces), request.types.get(key), request.options)
+            columns[name] = read(cells, request.types.get(key), request.options)
         except Misfit as error:
             raise request.error(place_of(error.row), name, error) from None
-    return _Chunk(sum(block.rows for block in blocks), columns, place_of)
+    return _Chunk(starts[-1], columns, place_of)
+
+
+def _padding(pieces: list[pa.Array], rows: int) -> list[pa.Array]:
+    missing = rows - sum(map(len, pieces))
+    return [pa.nulls(missing, pa.string())] if missing or not pieces else []
+
+
+def _line_place(starts: list[int], lines: list[Callable[[int], int]], row: int) -> str:
+    index = bisect_right(starts, row) - 1
+    return f"line {lines[index](row - starts[index])}"
 
 
 def _read_cells(cells: pa.Array, type: pa.DataType | None, options: ReadOptions) -> Typed:
@@ -253,8 +260,8 @@ def _table(chunk: _Chunk, captures: Mapping[str, tuple[pa.Array, Typed]], reques
         columns[name] = Typed(pa.repeat(captured.values[0], chunk.rows), captured.note)
     if reserved := [name for name in columns if name.lower() in RESERVED]:
         raise InputError(f"{request.file.name}: Shardflow keeps the column name '{reserved[0]}' for itself: rename it")
-    if chunk.rows and not columns:
-        raise InputError(f"{request.file.name}, {chunk.place_of(0)}: the records have no fields")
+    if not columns:
+        return pa.Table.from_arrays([pa.nulls(chunk.rows)], ["rows"]).select([])  # it keeps the number of rows
     schema = pa.schema([column.field(name) for name, column in columns.items()])
     return pa.Table.from_arrays([column.values for column in columns.values()], schema=schema)
 

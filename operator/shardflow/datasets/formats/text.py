@@ -44,6 +44,7 @@ class Text:
         """Adds about `size` bytes to the window."""
         if len(self.window) > LONGEST_RECORD:
             raise self.error(self.line, f"a record is longer than {LONGEST_RECORD >> 20} MiB, or is never closed")
+        size = min(size, LONGEST_RECORD + 1 - len(self.window))
         data = self._stream.read(size)
         self.ended = len(data) < size
         try:
@@ -77,12 +78,16 @@ def open_bytes(path: Path) -> Iterator[pa.NativeFile]:
         yield pa.CompressedInputStream(file, compression) if compression else file
 
 
-def count_lines(data: bytes) -> int:
-    count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+def line_ends(data: bytes) -> npt.NDArray[np.bool_]:
+    characters = np.frombuffer(data, np.uint8)
+    ends: npt.NDArray[np.bool_] = characters == ord("\n")
     if b"\r" in data:
-        values = np.frombuffer(data + b" ", np.uint8)
-        count += int(np.count_nonzero((values[:-1] == ord("\r")) & (values[1:] != ord("\n"))))
-    return count
+        ends |= (characters == ord("\r")) & ~np.append(ends[1:], False)
+    return ends
+
+
+def count_lines(data: bytes) -> int:
+    return int(np.count_nonzero(line_ends(data)))
 
 
 def arrow_buffer(*parts: bytes) -> pa.Buffer:
