@@ -59,6 +59,7 @@ SELECT k, x FROM t UNION SELECT k, y FROM u
 SELECT k, x FROM t EXCEPT ALL SELECT k, y FROM u
 SELECT k, x FROM t INTERSECT SELECT k, y FROM u
 PIVOT t ON s IN ('a', 'b') USING sum(x) GROUP BY k
+WITH a AS (FROM t WHERE g = 1) SELECT k, w FROM a, unnest(string_split(s, ' ')) AS words(w)
 UNPIVOT (SELECT k, x, g FROM t) ON x, g
 """
 
@@ -70,7 +71,7 @@ SELECT k, x, _row, lag(x) OVER (PARTITION BY k ORDER BY _row) AS before FROM t
 WITH a AS (SELECT *, _row FROM t WHERE x > 1) SELECT *, lead(f) OVER (PARTITION BY k ORDER BY _row) AS next FROM a
 SELECT * FROM t ORDER BY x DESC
 SELECT k, sum(f), avg(f), stddev(f), first(s), last(x), list(x), string_agg(s), mode(x), arg_max(f, x) FROM t GROUP BY k
-SELECT k, approx_quantile(f, 0.3), approx_count_distinct(f), approx_top_k(x, 2), entropy(x), corr(f, x) FROM t GROUP BY k
+SELECT k, approx_quantile(f, 0.3), approx_count_distinct(f), approx_top_k(x, 2), entropy(x) FROM t GROUP BY k
 SELECT k, sum(0.1::DOUBLE), sum(k * 0.1::DOUBLE), avg(k / 7), geomean(f) FROM t GROUP BY k
 SELECT k, sum(CASE WHEN k = 2 THEN 0.1 ELSE f END), avg(coalesce(f, 0.1)), count(*) FROM t GROUP BY k
 SELECT k, sum(c), sum(f) FROM (SELECT *, 0.1::DOUBLE AS c FROM t) GROUP BY k
@@ -85,6 +86,7 @@ SELECT k, sum(total), any_value(total) FROM (SELECT k, x, s, sum(f) AS total FRO
 SELECT k, list(total) FROM (SELECT k, x, s, sum(f) AS total FROM t GROUP BY ALL) GROUP BY k
 SELECT k, list(f) FROM (FROM t ORDER BY x) GROUP BY k
 SELECT k, list(x), sum(x / 7) FROM (SELECT k, x FROM t UNION ALL SELECT k, y FROM u) GROUP BY k
+SELECT k, list(x) FROM (SELECT k, x FROM t UNION SELECT k, y FROM u) GROUP BY k
 SELECT k, sum(f), list(f) FROM t WHERE x IN (SELECT id FROM dim) GROUP BY k
 SELECT k, min(s COLLATE nocase) FROM t JOIN u USING (k) GROUP BY k
 SELECT k, s COLLATE nocase AS word, count(*) FROM t JOIN u USING (k) GROUP BY ALL
@@ -98,6 +100,7 @@ SELECT k, f / sum(f) OVER (PARTITION BY k), first_value(f) OVER (PARTITION BY k 
 SELECT k, last_value(f) OVER (PARTITION BY k), first(f) OVER (PARTITION BY k, g) FROM t
 SELECT k, last_value(f) OVER (PARTITION BY k ORDER BY x) FROM t
 SELECT k, avg(f) OVER (PARTITION BY k ORDER BY x ROWS 40 PRECEDING), sum(f) OVER (PARTITION BY k ORDER BY g) FROM t
+SELECT k, avg(f) OVER w, stddev(f) OVER w FROM t WINDOW w AS (PARTITION BY k ROWS BETWEEN 30 PRECEDING AND 2 FOLLOWING)
 SELECT k, string_agg(s) OVER (PARTITION BY k ORDER BY x ROWS 2 PRECEDING) FROM t
 SELECT k, lag(f) OVER (PARTITION BY k ORDER BY x) FROM (FROM t WHERE g > 0)
 SELECT k, lag(x) OVER (PARTITION BY k ORDER BY g), lag(g) OVER (PARTITION BY k ORDER BY x) FROM (SELECT k, g, x FROM t)

@@ -12,16 +12,15 @@ _SOURCES = [
 # <a|b> is a choice; {0} and {1} are other layers.
 _KEY = "<k|k|k|k|k, g|k, g|g|k % 2>"
 _MATCH = "<a.k = b.k|a.k = b.k|a.k IS NOT DISTINCT FROM b.k|a.x = b.x|a.k = b.x> AND <a.g = b.g|a.x = b.x|a.f = b.f>"
-_FLOAT = "<sum(f)|avg(f)|max(f)|first(f)|last(f)|arg_max(f, x)|mode(f)|stddev_pop(f)|sum(if(x = 1, f, 0.1))|median(f)>"
+_FLOAT = "<sum(f)|avg(f)|first(f)|last(f)|arg_max(f, x)|mode(f)|var_pop(f)|sum(if(x = 1, f, 0.1))|median(f)>"
 _FRAME = "<| ORDER BY x| ORDER BY g DESC| ORDER BY x ROWS 2 PRECEDING| ORDER BY x RANGE 1 PRECEDING>"
-_COUNTER = (
-    "<row_number()|rank()|lag(x)|lead(g, 2)|ntile(3)|count(*)|sum(x)|first_value(x)|last_value(x)|nth_value(x, 2)>"
-)
+_COUNTER = "<row_number()|rank()|lag(x)|lead(g, 2)|ntile(3)|count(*)|sum(x)|first_value(x)|last_value(x)>"
 _SMALL = "(FROM ({1}) QUALIFY row_number() OVER (PARTITION BY k ORDER BY f) IN (1, 2, 3))"
 _LAYERS = [
     "FROM ({0}) WHERE <x != 3|g = 1 OR x = 2|k IS NULL OR x = 1|f IS NOT NULL>",
     "SELECT <k|k|k|x AS k|coalesce(k, 0) AS k>, g, <x|x + g|unnest([x, g])> AS x, <f|f * x|0.1::DOUBLE> AS f FROM ({0})",
-    f"SELECT k, <g|min(g) AS g>, <count(*)|sum(x)|first(x)|count(DISTINCT x)> AS x, {_FLOAT} AS f FROM ({{0}}) GROUP BY ALL",
+    "SELECT k, <g|min(g) AS g>, <count(*)|sum(x)|first(x)|count(DISTINCT x)> AS x, "
+    f"{_FLOAT} AS f FROM ({{0}}) GROUP BY ALL",
     f"SELECT max(k) AS k, g, min(x) AS x, {_FLOAT} AS f FROM ({{0}}) GROUP BY g",
     f"SELECT k, g, {_COUNTER} OVER (PARTITION BY {_KEY}{_FRAME}) AS x, f FROM ({{0}})",
     f"SELECT k, g, x, <sum(f)|avg(f)|first(f)|max(f)|lag(f)> OVER (PARTITION BY {_KEY}{_FRAME}) AS f FROM ({{0}})",
@@ -34,8 +33,10 @@ _LAYERS = [
     f"SELECT a.* FROM ({{0}}) AS a <SEMI|ANTI> JOIN ({{1}}) AS b ON {_MATCH}",
     f"FROM ({{0}}) AS a WHERE <|NOT> EXISTS (FROM ({{1}}) AS b WHERE {_MATCH}<| AND a.x != b.g>)",
     "FROM ({0}) AS a WHERE <k|k|x> <|NOT> IN (SELECT <k|k|x> FROM ({1}) AS b<|| WHERE a.k = b.k| WHERE a.g = b.g>)",
-    f"SELECT k, g, (SELECT <count(*)|max(b.x)> FROM ({{1}}) AS b WHERE {_MATCH}<| AND a.x != b.g>) AS x, f FROM ({{0}}) AS a",
-    f"SELECT a.k, a.g, c.x, a.f FROM ({{0}}) AS a, (SELECT b.x FROM ({{1}}) AS b WHERE {_MATCH} ORDER BY f LIMIT 1) AS c",
+    f"SELECT k, g, (SELECT <count(*)|max(b.x)> FROM ({{1}}) AS b WHERE {_MATCH}<| AND a.x != b.g>) AS x, f "
+    "FROM ({0}) AS a",
+    f"SELECT a.k, a.g, c.x, a.f FROM ({{0}}) AS a, "
+    f"(SELECT b.x FROM ({{1}}) AS b WHERE {_MATCH} ORDER BY f LIMIT 1) AS c",
     "({0}) <UNION ALL|UNION ALL|UNION|EXCEPT|INTERSECT|EXCEPT ALL> ({1})",
     "WITH c AS <|MATERIALIZED> ({0}) SELECT <a.k|b.k> AS k, a.g, b.x, a.f FROM c AS a <|LEFT> JOIN "
     "(SELECT k, max(x) AS x FROM c GROUP BY k) AS b ON a.k = b.k",

@@ -2,10 +2,10 @@
 
 import duckdb
 import pytest
-
-from shardflow.errors import InputError
 from tests.sql.corpus import DEFINED, OPEN, REFUSED, lines
 from tests.sql.partitions import SPLIT, VALUES, Layouts, tables
+
+from shardflow.errors import InputError
 
 INPUTS = tables(5000)
 

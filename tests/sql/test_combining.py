@@ -3,9 +3,9 @@ import pickle
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+from tests.sql.partitions import VALUES, tables
 
 from shardflow.sql.queries import Split, execute, prepare
-from tests.sql.partitions import VALUES, tables
 
 BY_K = Split(("t",), ("k",))
 T = tables(5000, keys=300)["t"]
@@ -25,10 +25,10 @@ def combined(combiner, pieces):
     "sql",
     [
         "SELECT k, count(*), count(s), sum(x), min(s), max(f), avg(x) FROM t GROUP BY ALL",
-        "SELECT k, avg(x * 1234567890123457), avg(x::SMALLINT), avg(x::INT) FROM t GROUP BY ALL",
+        "SELECT k, avg(x * 1234567890123457), avg(x::INT) FROM t GROUP BY ALL",
         "SELECT k, bool_and(x > 1), bool_or(x > 7), bit_xor(x), count_if(x > 7), sum(x > 1) FROM t GROUP BY k",
         "SELECT k, sum(f::DECIMAL(12, 3)) AS x, sum(x) FILTER (s = $word) AS s FROM t WHERE x > $limit GROUP BY 1",
-        "SELECT upper(s) AS u, sum(a.x) // count(*) AS n FROM t AS a GROUP BY s, a.k HAVING count(*) > 1 ORDER BY max(f)",
+        "SELECT upper(s), sum(a.x) // count(*) AS n FROM t AS a GROUP BY s, a.k HAVING count(*) > 1 ORDER BY max(f)",
         "SELECT k, g FROM t GROUP BY ALL",
         "SELECT k, avg(x) FROM t WHERE x < 0 GROUP BY ALL",
     ],

@@ -4,12 +4,12 @@ from contextlib import suppress
 from random import Random
 
 import pytest
-
-from shardflow.errors import InputError
-from shardflow.sql.queries import BoundaryError, prepare
 from tests.sql.corpus import DEFINED, OPEN, lines
 from tests.sql.generator import generate, mangle
 from tests.sql.partitions import SPLIT, VALUES, Layouts, schemas, tables
+
+from shardflow.errors import InputError
+from shardflow.sql.queries import BoundaryError, prepare
 
 
 @pytest.mark.parametrize("seed", range(2))

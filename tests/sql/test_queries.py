@@ -6,10 +6,10 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from tests.sql.partitions import assert_same, numbered, tables
 
 from shardflow.errors import InputError
 from shardflow.sql.queries import BoundaryError, ParquetFiles, Split, execute, prepare
-from tests.sql.partitions import assert_same, numbered, tables
 
 BY_K = Split(("t",), ("k",))
 T = pa.table({"k": [2, 1, 2, None], "x": [5, 7, 3, 1], "s": ["z y", "b", "a", "c"]})
@@ -53,6 +53,18 @@ def test_ties_fall_in_input_order():
     assert run("SELECT k, list(label) AS l FROM t JOIN dim USING (x) GROUP BY k")["l"] == [["five", "three"]]
 
 
+def test_rows_that_a_filter_leaves_of_a_batch_keep_their_place():
+    table = pa.table({"k": [1] * 6000, "x": range(6000)})
+    result = run("SELECT k, list(x) AS l FROM t WHERE x = 0 OR x > 2047 GROUP BY k", table=table)
+    assert result["l"] == [[0, *range(2048, 6000)]]
+
+
+def test_a_union_yields_its_sides_in_the_order_written():
+    sides = " UNION ALL ".join(f"SELECT k, {side} AS side FROM t WHERE k = 1" for side in range(6))
+    for _ in range(5):
+        assert run(f"SELECT k, list(side) AS l FROM ({sides}) GROUP BY k")["l"] == [list(range(6))]
+
+
 def test_keys_left_out_are_added_in_front():
     result = run("SELECT unnest(string_split(s, ' ')) AS word FROM t")
     assert list(result.items()) == [("k", [2, 2, 1, 2, None]), ("word", ["z", "y", "b", "a", "c"])]
@@ -81,6 +93,7 @@ def test_stars_leave_out_row(sql):
 def test_only_what_is_used_is_asked_for():
     query = checked("SELECT k, max(_row) + $a AS n FROM t GROUP BY k", a=1, b=2)
     assert (query.columns, query.parameters) == ({"t": ("k", "_row"), "dim": ()}, {"a"})
+    assert checked("WITH a AS (FROM t WHERE x > 1) SELECT k, count(*) FROM a GROUP BY k").columns["t"] == ("k", "x")
     assert checked("SELECT * EXCLUDE (s) FROM t").columns["t"] == ("k", "x")
     assert checked("SELECT k, lag(x) OVER (PARTITION BY k) FROM t").columns["t"] == ("k", "x")
 
@@ -107,6 +120,7 @@ def test_integer_sums_are_64_bits_and_overflow_is_an_error():
 @pytest.mark.parametrize(
     ("sql", "deterministic"),
     [
+        ("SELECT isnan('NaN'::FLOAT), isinf('-inf'::FLOAT), isinf('inf'::DOUBLE)", True),
         ("SELECT year(now())", False),
         ("SELECT current_date", False),
         ("SELECT current_timestamp", False),
@@ -121,6 +135,7 @@ def test_integer_sums_are_64_bits_and_overflow_is_an_error():
         ("FROM range(day(current_date))", False),
         ("FROM read_csv($path)", False),
         ("FROM read_text($path)", False),
+        ("SELECT x, c.b FROM t JOIN read_csv($path) AS c(b) ON b = x", False),
         ("SELECT year(TIMESTAMPTZ '2020-01-01') + x, $path FROM t, range(2)", True),
     ],
 )
@@ -166,6 +181,7 @@ def test_only_one_harmless_select_is_allowed(sql):
         ("SELECT x, k AS X FROM t", "two columns named"),
         ("FROM t JOIN dim ON true", "two columns named 'x'"),
         ("SELECT rowid FROM t", "_row"),
+        ("SELECT get_bit('01'::BIT, 1)", "BIT"),
         ("SELECT COLUMNS('.*') FROM t ORDER BY _row", "list the columns"),
         ("SELECT " + "(" * 50 + "1" + ")" * 50, "nested too deeply"),
         ("SELECT " + "NOT " * 5000 + "true", "nested too deeply"),
@@ -191,7 +207,7 @@ def test_a_failed_cast_names_the_value():
         ("SELECT x, g.y FROM dim LEFT JOIN gone AS g USING (x) WHERE z IS NULL", {"x": [3, 5], "y": [None, None]}),
         ("SELECT a.x, b.y FROM gone AS a, lost AS b WHERE a.day > '2024-01-01'", {"x": [], "y": []}),
         ("SELECT (SELECT count(p) FROM gone) + (SELECT count(p) FROM lost) AS n", {"n": [0]}),
-        ("SELECT * EXCLUDE (a) FROM gone", {}),
+        ("FROM dim UNION ALL FROM gone", DIM.to_pydict()),
         ("FROM gone", {}),
     ],
 )
@@ -246,6 +262,25 @@ def test_a_plain_result_does_not_depend_on_batches(sql):
     query = checked(f"SELECT {sql} FROM t", None, table)
     chopped = pa.Table.from_batches(table.to_batches(max_chunksize=777))
     assert execute(query, {"t": chopped}, {}) == execute(query, {"t": table}, {})
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT k, avg(x / 3) OVER (PARTITION BY k ROWS 2 PRECEDING), lag(s) OVER (PARTITION BY k) FROM t",
+        "SELECT k, s, count(*) AS n FROM t GROUP BY k, s QUALIFY row_number() OVER (PARTITION BY k ORDER BY n) = 1",
+        "SELECT k, sum(x / 3), list(label), any_value(s) FROM t JOIN dim USING (x) GROUP BY k",
+        "SELECT k, sum(if(x > 1, 0.1, x / 3)), geomean(x) FROM t GROUP BY k",
+        "SELECT k, x / sum(x / 3) OVER (PARTITION BY k) FROM t",
+        "SELECT DISTINCT ON (k) * FROM t ORDER BY x",
+    ],
+)
+def test_common_order_sensitive_queries_run_on_whole_partitions(sql):
+    assert not checked(sql).isolated
+
+
+def test_a_moving_average_follows_input_order():
+    assert run("SELECT avg(x / 2) OVER (PARTITION BY k ROWS 1 PRECEDING) AS m FROM t")["m"] == [3.5, 2.0, 2.5, 0.5]
 
 
 def test_column_types_survive():

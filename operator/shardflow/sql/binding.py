@@ -2,24 +2,28 @@
 
 import re
 from collections.abc import Collection, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
+from itertools import product
 
 import duckdb
 import pyarrow as pa
 from duckdb.sqltypes import DuckDBPyType
 
 from shardflow.errors import InputError, suggest
+from shardflow.planning.sqlcheck.effects import FILE_TABLE, reads_file, refuse_system_tables
 from shardflow.planning.sqlcheck.scopes import NUMBERED
-from shardflow.planning.sqlcheck.tree import ROW, Node, kind, quoted, walk
+from shardflow.planning.sqlcheck.tree import ROW, Node, function_name, kind, quoted, walk
 from shardflow.sql.column_types import sql_types
 from shardflow.sql.connection import Cursor, restored
-from shardflow.sql.syntax import bound_plan, render
+from shardflow.sql.syntax import bound_plan, parse, render
 
 # A table needs a column even when none is known. This one never reaches a result.
 PLACEHOLDER = "(no columns)"
 NULL_TYPE = '"NULL"'
 
 _UNKNOWN_COLUMN = re.compile(r'(?:[Cc]olumn(?: named)?) "(.+?)"')
+_UNEVEN_UNION = "same number of result columns"
 _UNKNOWN_TABLE = re.compile(r'Table with name "?(.+?)"? does not exist')
 
 
@@ -73,9 +77,37 @@ class Catalog:
         while isinstance(outcome := self._try(text, tables), duckdb.Error):
             if unknown := _UNKNOWN_TABLE.search(str(outcome)):
                 raise InputError(f"there is no input '{unknown[1]}'; {suggest(unknown[1], self._schemas)}")
-            if not self._supply_column(str(outcome), text, tables):
+            if not self._supply_columns(str(outcome), text, tables):
                 raise outcome
-        return Bound(text, bound_plan(self.cursor, text), *outcome)
+        self._refuse_rowid(tree, tables)
+        plan = bound_plan(self.cursor, self._without_files(tree) or text)
+        refuse_system_tables(plan)
+        return Bound(text, plan, *outcome)
+
+    def _refuse_rowid(self, tree: Node, tables: list[str]) -> None:
+        """The stand-in tables have a rowid, and the inputs do not."""
+        if any(name.lower() == "rowid" for node in walk(tree) for name in node.get("column_names", [])):
+            given = [name for table in tables for name in self.columns(table)]
+            for node in walk(tree):
+                given += [node.get("alias", ""), *node.get("column_name_alias", [])]
+            if "rowid" not in map(str.lower, given):
+                raise InputError(f"there is no column rowid; a row's position is {ROW}")
+
+    def _without_files(self, tree: Node) -> str | None:
+        """The query with a stand-in for each file it reads, if any: DuckDB shows no plan for most readers."""
+        if not any(map(reads_file, walk(tree))):
+            return None
+        tree = deepcopy(tree)
+        defined = {*self.inputs, *(entry["key"].lower() for node in walk(tree) for entry in node.get("map", []))}
+        for number, file in enumerate(list(filter(reads_file, walk(tree)))):
+            if file.get("table_name", "").lower().removesuffix(NUMBERED) not in defined:
+                name, whole = f"{FILE_TABLE}{number}", parse(self.cursor, f"FROM {quoted(FILE_TABLE)} LIMIT 0")
+                rows = render(self.cursor, whole | {"from_table": file})
+                self.cursor.execute(f"CREATE OR REPLACE TEMP TABLE {quoted(name)} AS {rows}")
+                alias = file["alias"] or function_name(file.get("function", {}))
+                file.clear()
+                file.update(whole["from_table"], alias=alias, table_name=name, qualified_name={"path": [name]})
+        return render(self.cursor, tree)
 
     def _try(self, text: str, tables: list[str]) -> tuple[list[str], list[DuckDBPyType]] | duckdb.Error:
         for table in tables:
@@ -89,15 +121,21 @@ class Catalog:
             return error
         return [restored(name) for name in relation.columns], relation.types
 
-    def _supply_column(self, complaint: str, text: str, tables: list[str]) -> bool:
-        """Gives the column that the binder misses to the first open input for which that changes its complaint."""
+    def _supply_columns(self, complaint: str, text: str, tables: list[str]) -> bool:
+        """Gives what the binder misses to the first open input for which that changes its complaint."""
         if missing := _UNKNOWN_COLUMN.search(complaint):
-            for name in filter(self.is_open, map(self.input_of, tables)):
-                if self.ask_for(name, missing[1]):
-                    if str(self._try(text, tables)).split("\n")[0] != complaint.split("\n")[0]:
-                        return True
-                    self._asked[name].pop()
-        return False
+            offers = [[missing[1]]]
+        else:  # a union needs as many columns as its other side has
+            offers = [list(self.columns(table)) for table in tables if _UNEVEN_UNION in complaint]
+        candidates = list(filter(self.is_open, map(self.input_of, tables)))
+        for name, offer in product(candidates, offers):
+            before = list(self._asked[name])
+            added = [self.ask_for(name, column) for column in offer if column not in (PLACEHOLDER, ROW)]
+            if any(added) and str(self._try(text, tables)).splitlines()[0] != complaint.splitlines()[0]:
+                return True
+            self._asked[name] = before
+        # The complaint also stays the same when several inputs lack the same column.
+        return missing is not None and any(self.ask_for(name, missing[1]) for name in candidates)
 
     def _known_columns(self, name: str) -> dict[str, str]:
         if name not in self._known:

@@ -51,8 +51,6 @@ def _steps(sql: str, inputs: Mapping[str, pa.Schema], values: Mapping[str, Any])
         types = dict(zip(bound.names, map(str, bound.types), strict=True))
         for aggregate, function, columns in merges:
             merged = _merge(function, [quoted(column) for column in columns], types[columns[0]])
-            if merged is None:
-                return None
             become(aggregate, parse(parsed.cursor, f"SELECT {merged}")["select_list"][0])
         final_sql = render(parsed.cursor, final)
     items = (
@@ -62,7 +60,9 @@ def _steps(sql: str, inputs: Mapping[str, pa.Schema], values: Mapping[str, Any])
     return f"SELECT {', '.join(items)} FROM ({partial_sql})", final_sql
 
 
-def _merge(function: str, columns: list[str], partial_type: str) -> str | None:
+def _merge(function: str, columns: list[str], partial_type: str) -> str:
     if function == "avg":
-        return f"sum({columns[0]})::HUGEINT / sum({columns[1]})" if partial_type == "HUGEINT" else None
+        # Dividing the sum by the count would round differently from DuckDB's own average.
+        state = f"{{'count': sum({columns[1]})::UBIGINT, 'value': coalesce(sum({columns[0]}), 0)::HUGEINT}}"
+        return f"finalize(to_aggregate_state({state}, 'avg', ['BIGINT']))"
     return f"{MERGED_BY[function]}({columns[0]})::{partial_type}"

@@ -24,6 +24,8 @@ _SETTINGS: dict[str, Any] = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
     "enable_external_file_cache": False,  # the files are local, and the operating system caches them
+    # These may round an average differently, depending on the rest of the query or on the number of rows.
+    "disabled_optimizers": "aggregate_function_rewriter,partial_aggregate_pushdown",
 }
 _LONGEST_MESSAGE = 600
 _INTERRUPT_EVERY_SECONDS = 0.05

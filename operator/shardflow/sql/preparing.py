@@ -15,8 +15,8 @@ from shardflow.planning.sqlcheck.keys import Split
 from shardflow.planning.sqlcheck.operators import columns_read, operators
 from shardflow.planning.sqlcheck.order import Order, study
 from shardflow.planning.sqlcheck.scopes import NUMBERED, expose_row
-from shardflow.planning.sqlcheck.ties import break_ties, order_fully
-from shardflow.planning.sqlcheck.tree import ROW, BoundaryError, Node, column, kind, modifier, quoted
+from shardflow.planning.sqlcheck.ties import break_ties, order_fully, pin_unions
+from shardflow.planning.sqlcheck.tree import ROW, BoundaryError, Node, column, kind, modifier, quoted, walk
 from shardflow.sql.binding import NULL_TYPE, PLACEHOLDER, Bound, Catalog
 from shardflow.sql.column_types import arrow_types, stored_type
 from shardflow.sql.model import Query, Scan
@@ -136,6 +136,8 @@ def _finished_text(tree: Node, bound: Bound, shown: list[int], order: Order, cat
     """The SQL that runs, and whether it ends with a `_row` by which its result is still to be sorted."""
     row = [position for position, name in enumerate(bound.names) if name.lower() == ROW]
     has_order, text, sort = modifier(tree, "ORDER") is not None, bound.text, ""
+    if order.uses_input_order and pin_unions(tree):
+        text = render(catalog.cursor, tree)
     if has_order or (modifier(tree, "LIMIT") and not order.keeps_input_order):
         order_fully(tree, row + shown)
         text = render(catalog.cursor, tree)
@@ -154,6 +156,9 @@ def _reading(
 ) -> tuple[dict[str, tuple[str, ...]], tuple[Scan, ...]]:
     read = columns_read(bound.plan)
     needed: dict[str, set[str]] = {name: set() for name in catalog.inputs.values()}
+    by_place = any(
+        node.get("column_name_alias") or kind(node) in ("STAR", "POSITIONAL_REFERENCE") for node in walk(tree)
+    )
     scans = []
     for table in catalog.tables_in(tree):
         name, types, items = catalog.input_of(table), catalog.columns(table), []
@@ -163,15 +168,15 @@ def _reading(
         if table in read and not used:
             used = {min(types, key=lambda column: types[column] == "VARCHAR")}  # something must carry the row count
         for column_name, sql_type in types.items():
-            value = "NULL"
             if column_name in used and sql_type != NULL_TYPE and not catalog.is_open(name):
-                value = quoted(column_name)
+                items.append(f"{quoted(column_name)}::{sql_type} AS {quoted(column_name)}")
             elif column_name == ROW:
-                value = "row_number() OVER ()"
-            items.append(f"{value}::{sql_type} AS {quoted(column_name)}")
+                items.append(f"row_number() OVER () AS {ROW}")
+            elif by_place or column_name in used or quoted(column_name)[1:-1].lower() in bound.text.lower():
+                items.append(f"NULL::{sql_type} AS {quoted(column_name)}")  # its name or place must still exist
         if not catalog.is_open(name):
             needed[name] |= used
-        scans.append(Scan(table, name, ", ".join(items), catalog.is_open(name) or table not in read))
+        scans.append(Scan(table, name, ", ".join(items) or "NULL", catalog.is_open(name) or table not in read))
     columns = {
         name: tuple(c for c in catalog.columns(name.lower() + NUMBERED) if c in used - {PLACEHOLDER}) if used else ()
         for name, used in needed.items()

@@ -20,6 +20,9 @@ def execute(
         return pa.table({})
     with session(timeout) as cursor:
         set_parameters(cursor, query.parameters, values)
+        if query.order_sensitive and not query.row_wise:
+            # Otherwise the few rows that a filter leaves of one batch wait while later batches pass them.
+            cursor.execute("SET SESSION enable_caching_operators = false")
         read = {scan.input: inputs[scan.input] for scan in query.scans if not scan.is_empty}
         sources = {name: _source(cursor, query, name, data) for name, data in read.items()}
         if not query.isolated:

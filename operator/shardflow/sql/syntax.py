@@ -18,6 +18,7 @@ MOST_CHARACTERS = 100_000
 DEEPEST_BRACKETS = 40
 _TOO_DEEP = "the query is nested too deeply; split it into several tasks"
 
+_NOT_JSON = re.compile(r'"value":(-?(?:NAN|INF))')  # how DuckDB writes these FLOAT constants
 _QUOTED_OR_BRACKET = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|[][(){}]""")
 
 
@@ -51,6 +52,8 @@ def parse(cursor: Cursor, sql: str) -> Node:
         if re.search(r"\bpivot(_wider)?\b", sql, re.IGNORECASE):
             raise BoundaryError("PIVOT must know its columns before it runs; list them, as in ON name IN ('a', 'b')")
         raise BoundaryError("only a SELECT can run here; its result is the task's output")
+    if answer["error"] and "Max expression depth" in answer["error_message"]:
+        raise InputError(_TOO_DEEP)
     if answer["error"]:
         raise InputError(cleaned(answer["error_message"]) + _place(sql, answer.get("position")))
     if (count := len(answer["statements"])) != 1:
@@ -74,7 +77,10 @@ def bound_plan(cursor: Cursor, sql: str) -> Node:
 
 
 def _ask(cursor: Cursor, function: str, sql: str) -> Node:
-    answer: Node = json.loads(cursor.execute(f"SELECT {function}", [sql]).fetchall()[0][0])
+    text = cursor.execute(f"SELECT {function}", [sql]).fetchall()[0][0]
+    if not text:
+        raise InputError("the query has a constant that DuckDB cannot describe, such as a BIT; cast it from a column")
+    answer: Node = json.loads(_NOT_JSON.sub(r'"value":"\1"', text))
     return answer
 
 

@@ -60,5 +60,7 @@ def _reads_one_table_by_name(tree: Node) -> bool:
 
 
 def _merges_exactly(aggregate: Node) -> bool:
+    if function_name(aggregate) == "avg" and aggregate["arguments"][0]["id"] not in ("INTEGER", "BIGINT"):
+        return False
     changes = any(node.get("id") in _CHANGED_BY_ARROW for node in walk(aggregate.get("arguments")))
     return is_order_free(aggregate) and aggregate["aggregate_type"] != "DISTINCT" and not changes

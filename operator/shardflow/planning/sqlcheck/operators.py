@@ -39,11 +39,38 @@ def width_of(operator: Node) -> int:
 
 
 def columns_read(plan: Node) -> dict[str, set[str]]:
-    """For each table that the plan scans, the columns it needs."""
+    """For each table that the plan scans, the columns it needs. One that a star only passes along is not needed."""
     read: dict[str, set[str]] = {}
-    for operator in walk(plan):
-        if table := scanned_table(operator):
-            names = dict(enumerate(operator["names"]))
-            indexes = [column["index"] for column in operator["column_indexes"]]
-            read.setdefault(table, set()).update(names[index] for index in indexes if index in names)
+    _note_needs(plan, set(range(width_of(plan))), read, {})
     return read
+
+
+def _note_needs(operator: Node, wanted: set[int], read: dict[str, set[str]], of_ctes: dict[int, set[int]]) -> None:
+    children = operator.get("children", [])
+    if table := scanned_table(operator):
+        names = dict(enumerate(operator["names"]))
+        indexes = [column["index"] for place, column in enumerate(operator["column_indexes"]) if place in wanted]
+        read.setdefault(table, set()).update(names[index] for index in indexes if index in names)
+    if kind(operator) == "CTE_REF":
+        of_ctes.setdefault(operator["cte_index"], set()).update(wanted)
+    if kind(operator) == "MATERIALIZED_CTE":
+        _note_needs(children[1], wanted, read, of_ctes)
+        _note_needs(children[0], of_ctes.get(operator["table_index"], set()), read, of_ctes)
+        return
+    needs = _needs(operator, wanted)
+    for child in children:
+        _note_needs(child, set(range(width_of(child))) if needs is None else needs, read, of_ctes)
+
+
+def _needs(operator: Node, wanted: set[int]) -> set[int] | None:
+    """The columns that an operator needs of its child to yield the wanted ones, or None for all of them."""
+    name, expressions = kind(operator), operator.get("expressions", [])
+    if name == "PROJECTION":
+        expressions = [item for place, item in enumerate(expressions) if place in wanted or kind(item) != "BOUND_REF"]
+    elif name not in ("FILTER", "WINDOW", "UNNEST", "AGGREGATE_AND_GROUP_BY") or operator.get("projection_map"):
+        return None
+    nodes = list(walk([expressions, operator.get("groups")]))
+    if any(kind(node) == "BOUND_COLUMN_REF" for node in nodes):
+        return None
+    referenced = {node["index"] for node in nodes if kind(node) == "BOUND_REF"}
+    return referenced if name in ("PROJECTION", "AGGREGATE_AND_GROUP_BY") else referenced | wanted

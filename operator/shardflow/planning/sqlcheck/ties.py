@@ -10,6 +10,7 @@ from copy import deepcopy
 from shardflow.planning.sqlcheck.order import (
     RANKS,
     SEQUENCES,
+    SUMS,
     TIE_BREAK,
     Order,
     has_row_frame,
@@ -21,6 +22,7 @@ from shardflow.planning.sqlcheck.tree import (
     Node,
     arguments,
     ascending,
+    become,
     call,
     column,
     constant,
@@ -32,6 +34,9 @@ from shardflow.planning.sqlcheck.tree import (
 )
 
 _FRAMELESS = {"row_number", "ntile", "lag", "lead"}
+_FOLDED = {*SUMS, "stddev", "stddev_samp", "stddev_pop", "variance", "var_samp", "var_pop", "product"}
+_LONGEST_FOLDED_FRAME = 100
+_NO_LIMIT = 2**62 - 1
 _PICKS = ("arg", "min_by", "max_by", "mode", "any_value", "arbitrary")
 _EVERY_COLUMN: Node = {
     "class": "OPERATOR",
@@ -49,9 +54,11 @@ def break_ties(tree: Node, inputs: Collection[str], order: Order) -> None:
             if node.get("class") == "FUNCTION" and function_name(node) in order.constant_sums:
                 node["filter"] = node["filter"] or constant(1)  # a filtered sum adds its values one by one
         windows = [node for node in nodes if node.get("class") == "WINDOW" and function_name(node) not in RANKS]
-        for window in windows:
-            if function_name(window) in order.windows:
-                _order_window(window, windows, scope)
+        unsettled = [window for window in windows if function_name(window) in order.windows]
+        for window in unsettled:
+            _order_window(window, windows, scope)
+        for window in unsettled:
+            _fold_short_frame(window)
         distinct, sort = modifier(scope.select, "DISTINCT"), modifier(scope.select, "ORDER")
         if distinct and distinct["distinct_on_targets"] and sort and not _sorts_by_all(sort):
             sort["orders"].append(_tie_break(_identity(scope)))
@@ -65,6 +72,22 @@ def order_fully(query: Node, positions: list[int]) -> None:
         query["modifiers"].insert(1 if modifier(query, "DISTINCT") else 0, sort)
     if not _sorts_by_all(sort):
         sort["orders"] += [ascending(constant(position + 1)) for position in positions]
+
+
+def pin_unions(tree: Node) -> bool:
+    """Makes nested unions yield their rows in a fixed order, and says whether there were any.
+
+    DuckDB runs the sides of a union in any order, unless something like a LIMIT depends on it.
+    """
+    unions = [node for node in walk(tree) if node.get("setop_type", "").startswith("UNION") and node is not tree]
+    for union in unions:
+        if not union["setop_all"] and not modifier(union, "ORDER"):
+            union["modifiers"].insert(
+                0, {"type": "ORDER_MODIFIER", "orders": [ascending(_EVERY_COLUMN["children"][0])]}
+            )
+        elif not modifier(union, "LIMIT"):
+            union["modifiers"].append({"type": "LIMIT_MODIFIER", "limit": constant(_NO_LIMIT)})
+    return bool(unions)
 
 
 def _sorts_by_all(sort: Node) -> bool:
@@ -141,6 +164,18 @@ def _order_window(window: Node, windows: list[Node], scope: Scope) -> None:
     elif not (name in _FRAMELESS or _only_row_frame(window) or _is_first_so_far(window)):
         return
     window["orders"].append(_tie_break(_identity(scope)))
+
+
+def _fold_short_frame(window: Node) -> None:
+    """Has a moving aggregate add up each frame from its first row to its last."""
+    name, ends = function_name(window), [window["start_expr"], window["end_expr"]]
+    if name not in _FOLDED or window["distinct"] or window["arg_orders"] or len(window["arguments"]) != 1:
+        return
+    lengths = [end.get("literal", {}).get("text", "") for end in ends if end]
+    is_short = all(length.isdecimal() and float(length) <= _LONGEST_FOLDED_FRAME for length in lengths)
+    if is_short and "ROWS" in window["start"] and "ROWS" in window["end"]:
+        frame = window | {"function_name": "list", "qualified_name": {"path": ["list"]}, "alias": ""}
+        become(window, call("list_aggregate", frame, constant(name)))
 
 
 def _counts_rows(window: Node) -> bool:

@@ -36,8 +36,8 @@ def kind(node: Node) -> str:
 
 def function_name(node: Node) -> str:
     """The function that a node of a syntax tree or plan calls, or else an empty string."""
-    name: str = node["qname"]["path"][-1] if node.get("qname") else node.get("function_name", "")
-    return name.lower()
+    name = node["qname"]["path"][-1] if node.get("qname") else node.get("function_name")
+    return name.lower() if isinstance(name, str) else ""
 
 
 def essence(tree: Any) -> Any:
