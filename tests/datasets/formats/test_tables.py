@@ -98,16 +98,11 @@ def test_delta_features_that_change_rows_are_refused(read_source, tmp_path):
     assert len(read_source(tmp_path, format="delta")) == 40
     log = tmp_path / "_delta_log" / f"{0:020}.json"
     actions = [json.loads(line) for line in log.read_text().splitlines()]
-    vector = {
-        "storageType": "u",
-        "pathOrInlineDv": "^-aqEH.-t@S}K{vb[*k^",
-        "offset": 1,
-        "sizeInBytes": 40,
-        "cardinality": 6,
-    }
+    row_three = "^Bg9^0rr910000000000iXQKl0rr91000005c8Xg0@@r3"
+    vector = {"storageType": "i", "pathOrInlineDv": row_three, "sizeInBytes": 34, "cardinality": 1}
     next(action["add"] for action in actions if "add" in action)["deletionVector"] = vector
     log.write_text("\n".join(map(json.dumps, actions)))
-    with pytest.raises(InputError, match="Delta table"):
+    with pytest.raises(InputError, match="uses deletionVectors"):
         read_source(tmp_path, format="delta")
 
 

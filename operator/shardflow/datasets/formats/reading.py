@@ -85,10 +85,14 @@ def read_file(
 
 
 def captured_columns(
-    file: SourceFile, *, names: Sequence[str] = (), types: Mapping[str, pa.DataType] = _NO_TYPES
+    file: SourceFile,
+    options: ReadOptions | None = None,
+    *,
+    names: Sequence[str] = (),
+    types: Mapping[str, pa.DataType] = _NO_TYPES,
 ) -> pa.Table:
     """One row with what the file's path captures."""
-    request = _request(file, ReadOptions(), names, types)
+    request = _request(file, options or ReadOptions(), names, types)
     return _table(_Chunk(1, {}, str), _captures(request), request)
 
 
