@@ -18,7 +18,7 @@ _COUNTER = "<row_number()|rank()|lag(x)|lead(g, 2)|ntile(3)|count(*)|sum(x)|firs
 _SMALL = "(FROM ({1}) QUALIFY row_number() OVER (PARTITION BY k ORDER BY f) IN (1, 2, 3))"
 _LAYERS = [
     "FROM ({0}) WHERE <x != 3|g = 1 OR x = 2|k IS NULL OR x = 1|f IS NOT NULL>",
-    "SELECT <k|k|k|x AS k|coalesce(k, 0) AS k>, g, <x|x + g|unnest([x, g])> AS x, <f|f * x|0.1::DOUBLE> AS f FROM ({0})",
+    "SELECT <k|k|k|x AS k|coalesce(k, 0) AS k>, g, <x|x+g|unnest([x,g])> AS x, <f|f * x|0.1::DOUBLE> AS f FROM ({0})",
     "SELECT k, <g|min(g) AS g>, <count(*)|sum(x)|first(x)|count(DISTINCT x)> AS x, "
     f"{_FLOAT} AS f FROM ({{0}}) GROUP BY ALL",
     f"SELECT max(k) AS k, g, min(x) AS x, {_FLOAT} AS f FROM ({{0}}) GROUP BY g",

@@ -3,12 +3,14 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from tests.sql.partitions import assert_same, numbered, tables
 
-from shardflow.errors import InputError
+from shardflow.errors import InputError, ShardflowError
+from shardflow.sql.connection import configure
 from shardflow.sql.queries import BoundaryError, ParquetFiles, Split, execute, prepare
 
 BY_K = Split(("t",), ("k",))
@@ -152,6 +154,10 @@ def test_deterministic(sql, deterministic, tmp_path):
         "",
         "SELECT 1; SELECT 2",
         "DROP TABLE t",
+        "SELEC 1",
+        "SELECT nosuch(x) FROM t",
+        "SELECT $nosuch",
+        "FROM nosuch",
         "SET threads = 4",
         "COPY t TO 'out.csv'",
         "EXPLAIN FROM t",
@@ -165,7 +171,7 @@ def test_deterministic(sql, deterministic, tmp_path):
         "WITH gone AS (DELETE FROM t RETURNING *) FROM gone",
     ],
 )
-def test_only_one_harmless_select_is_allowed(sql):
+def test_what_is_wrong_for_any_columns_is_told_apart(sql):
     with pytest.raises(BoundaryError):
         checked(sql, None)
 
@@ -185,6 +191,9 @@ def test_only_one_harmless_select_is_allowed(sql):
         ("SELECT COLUMNS('.*') FROM t ORDER BY _row", "list the columns"),
         ("SELECT " + "(" * 50 + "1" + ")" * 50, "nested too deeply"),
         ("SELECT " + "NOT " * 5000 + "true", "nested too deeply"),
+        ("SELECT " + "nullif(" * 30 + "1" + ", 1)" * 30, "too often"),
+        ("SELECT 1 AS a0" + "".join(f", a{n} + a{n} AS a{n + 1}" for n in range(30)), "too often"),
+        ("SELECT 2" + " + 1" * 150, "nested too deeply"),
         ("SELECT 1" + " + 1" * 5000, "nested too deeply"),
         ("SELECT '" + "a" * 200_000 + "'", "longer than"),
     ],
@@ -297,6 +306,20 @@ def test_column_types_survive():
         }
     )
     assert run("FROM t", table=table) == table.to_pydict()
+
+
+def test_groups_are_folded_in_order_when_memory_is_short(tmp_path):
+    rows = np.arange(1_200_000)
+    table = pa.table({"k": rows % 400_000, "x": rows})
+    query = checked("SELECT k, last(x) AS x FROM t GROUP BY k", table=table)
+    try:
+        configure(40 * 2**20, tmp_path)
+        assert execute(query, {"t": table}, {}) == table[800_000:]
+        configure(5 * 2**20, tmp_path)
+        with pytest.raises(ShardflowError, match="lower partitionSize"):
+            execute(query, {"t": table}, {})
+    finally:
+        configure(None, tmp_path)
 
 
 def test_a_timeout_stops_the_query():

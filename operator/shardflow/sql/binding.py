@@ -13,9 +13,9 @@ from duckdb.sqltypes import DuckDBPyType
 from shardflow.errors import InputError, suggest
 from shardflow.planning.sqlcheck.effects import FILE_TABLE, reads_file, refuse_system_tables
 from shardflow.planning.sqlcheck.scopes import NUMBERED
-from shardflow.planning.sqlcheck.tree import ROW, Node, function_name, kind, quoted, walk
+from shardflow.planning.sqlcheck.tree import ROW, BoundaryError, Node, function_name, kind, quoted, walk
 from shardflow.sql.column_types import sql_types
-from shardflow.sql.connection import Cursor, restored
+from shardflow.sql.connection import Cursor, cleaned, restored
 from shardflow.sql.syntax import bound_plan, parse, render
 
 # A table needs a column even when none is known. This one never reaches a result.
@@ -76,7 +76,9 @@ class Catalog:
         text, tables = render(self.cursor, tree), self.tables_in(tree)
         while isinstance(outcome := self._try(text, tables), duckdb.Error):
             if unknown := _UNKNOWN_TABLE.search(str(outcome)):
-                raise InputError(f"there is no input '{unknown[1]}'; {suggest(unknown[1], self._schemas)}")
+                raise BoundaryError(f"there is no input '{unknown[1]}'; {suggest(unknown[1], self._schemas)}")
+            if isinstance(outcome, duckdb.CatalogException):
+                raise BoundaryError(cleaned(str(outcome)))
             if not self._supply_columns(str(outcome), text, tables):
                 raise outcome
         self._refuse_rowid(tree, tables)

@@ -1,5 +1,7 @@
-"""The one DuckDB database of this process. Connecting is slow and a connection is not for several threads, so every
-call takes a cursor of its own."""
+"""This process's DuckDB. Connecting is slow and a connection is not for several threads, so every call takes a cursor.
+
+Whether a query may spill to disk is a setting of the database, so those that must not have a second one.
+"""
 
 import os
 import re
@@ -31,25 +33,29 @@ _LONGEST_MESSAGE = 600
 _INTERRUPT_EVERY_SECONDS = 0.05
 
 _lock = threading.Lock()
-_database: Cursor | None = None
+_databases: dict[bool, Cursor] = {}  # by whether they may spill
+_limits: dict[str, str] = {}
 
 
 def configure(memory_limit: int | None, temp_directory: Path) -> None:
-    """Sets the bytes that all queries of this process may hold together, and where they spill beyond that."""
+    """Sets the bytes that a database's queries may hold together, and where they spill beyond that."""
     temp_directory.mkdir(parents=True, exist_ok=True)
-    with session() as cursor:
-        cursor.execute(f"SET memory_limit = '{memory_limit}B'" if memory_limit else "RESET memory_limit")
-        # Processes that share a folder would overwrite each other's files.
-        folder = str(temp_directory / f"duckdb-{os.getpid()}")
-        if cursor.execute("SELECT current_setting('temp_directory')").fetchall() != [(folder,)]:
-            cursor.execute("SET temp_directory = ?", [folder])
+    # Processes that share a folder would overwrite each other's files.
+    limits = {"temp_directory": str(temp_directory / f"duckdb-{os.getpid()}")}
+    if memory_limit:
+        limits["memory_limit"] = f"{memory_limit}B"
+    with _lock:
+        if limits != _limits:
+            _limits.clear()
+            _limits.update(limits)
+            _databases.clear()
 
 
 @contextmanager
-def session(timeout: float | None = None) -> Iterator[Cursor]:
+def session(timeout: float | None = None, may_spill: bool = True) -> Iterator[Cursor]:
     """A cursor for one call. DuckDB's errors leave it as Shardflow's."""
     try:
-        with _new_cursor() as cursor, _deadline(cursor, timeout):
+        with _new_cursor(may_spill) as cursor, _deadline(cursor, timeout):
             yield cursor
     except duckdb.OutOfMemoryException as error:
         raise ShardflowError("the query ran out of memory; lower partitionSize or give the workers more") from error
@@ -94,13 +100,13 @@ class _Stream:
         return self._table.__arrow_c_stream__(requested_schema)
 
 
-def _new_cursor() -> Cursor:
-    global _database
+def _new_cursor(may_spill: bool) -> Cursor:
     with _lock:
-        if _database is None:
-            _database = duckdb.connect(config=_SETTINGS)
-            _database.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
-        return _database.cursor()
+        if may_spill not in _databases:
+            database = duckdb.connect(config=_SETTINGS | _limits | ({} if may_spill else {"temp_directory": ""}))
+            database.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
+            _databases[may_spill] = database
+        return _databases[may_spill].cursor()
 
 
 @contextmanager

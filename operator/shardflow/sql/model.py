@@ -49,6 +49,7 @@ class Query:
     scans: tuple[Scan, ...]
     split: Split | None
     isolated: bool  # only running each key on its own, from one batch, makes the result independent of partitions
+    may_spill: bool  # groups that spill to disk are merged again in no fixed order
     find_combiner: Callable[[], Combiner | None] | None = field(default=None, compare=False, repr=False)
 
     @cached_property

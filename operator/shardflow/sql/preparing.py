@@ -1,6 +1,6 @@
 """Turns a user's SQL into a Query: binds it, checks the partition boundary, and settles every order in it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -26,14 +26,10 @@ _ROW_WISE = {"GET", "PROJECTION", "FILTER", "UNNEST", "MATERIALIZED_CTE", "CTE_R
 
 
 def compile_query(
-    sql: str,
-    inputs: Mapping[str, pa.Schema],
-    values: Mapping[str, Any],
-    split: Split | None,
-    open_inputs: Collection[str] = (),
+    sql: str, schemas: Mapping[str, pa.Schema], values: Mapping[str, Any], split: Split | None, *open_inputs: str
 ) -> Query:
     with statement(sql, values, parse) as parsed:
-        query = _compile(parsed.tree, Catalog(parsed.cursor, inputs, open_inputs), split)
+        query = _compile(parsed.tree, Catalog(parsed.cursor, schemas, open_inputs), split)
     return replace(query, parameters=parsed.parameters, deterministic=query.deterministic and parsed.is_repeatable)
 
 
@@ -65,6 +61,7 @@ def _compile(tree: Node, catalog: Catalog, split: Split | None) -> Query:
         scans=scans,
         split=split,
         isolated=not order.is_settled,
+        may_spill=not order.folds_groups_in_order,
     )
 
 

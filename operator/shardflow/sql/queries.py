@@ -25,7 +25,7 @@ def prepare(
     open_inputs: Collection[str] = (),
 ) -> Query:
     """Checks a query and works out its result. `open_inputs` are empty, and have whatever columns it asks for."""
-    query = compile_query(sql, inputs, values, split, open_inputs)
+    query = compile_query(sql, inputs, values, split, *open_inputs)
     if not split or len(split.over) > 1 or split.over[0] in open_inputs or query.order_sensitive:
         return query
     used = {name: values[name] for name in query.parameters}

@@ -18,7 +18,7 @@ def execute(
     """The query's result, with exactly `query.schema`. Safe to call from many threads at once."""
     if not query.schema.names:
         return pa.table({})
-    with session(timeout) as cursor:
+    with session(timeout, query.may_spill) as cursor:
         set_parameters(cursor, query.parameters, values)
         if query.order_sensitive and not query.row_wise:
             # Otherwise the few rows that a filter leaves of one batch wait while later batches pass them.

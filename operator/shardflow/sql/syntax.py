@@ -5,18 +5,23 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
+
+import duckdb
 
 from shardflow.errors import InputError
 from shardflow.planning.sqlcheck.boundary import RESERVED_PREFIX
 from shardflow.planning.sqlcheck.effects import is_repeatable, read_parameters_from_variables, refuse_side_effects
+from shardflow.planning.sqlcheck.expansion import expanded_size
 from shardflow.planning.sqlcheck.scopes import NUMBERED
 from shardflow.planning.sqlcheck.tree import BoundaryError, Node
 from shardflow.sql.connection import Cursor, cleaned, session, set_parameters
 
-MOST_CHARACTERS = 100_000
-DEEPEST_BRACKETS = 40
-_TOO_DEEP = "the query is nested too deeply; split it into several tasks"
+_MOST_CHARACTERS = 100_000
+_MOST_EXPRESSIONS = 50_000
+_DEEPEST_BRACKETS = 40
+_TOO_DEEP = "the query is nested too deeply; compute parts of it in CTEs or in tasks of their own"
 
 _NOT_JSON = re.compile(r'"value":(-?(?:NAN|INF))')  # how DuckDB writes these FLOAT constants
 _QUOTED_OR_BRACKET = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|[][(){}]""")
@@ -41,7 +46,7 @@ def statement(sql: str, values: Mapping[str, Any], parser: Callable[[Cursor, str
             set_parameters(cursor, parameters, values)
             yield Statement(cursor, tree, parameters, repeatable)
     except RecursionError:
-        raise InputError(_TOO_DEEP) from None
+        raise BoundaryError(_TOO_DEEP) from None
 
 
 def parse(cursor: Cursor, sql: str) -> Node:
@@ -53,19 +58,27 @@ def parse(cursor: Cursor, sql: str) -> Node:
             raise BoundaryError("PIVOT must know its columns before it runs; list them, as in ON name IN ('a', 'b')")
         raise BoundaryError("only a SELECT can run here; its result is the task's output")
     if answer["error"] and "Max expression depth" in answer["error_message"]:
-        raise InputError(_TOO_DEEP)
+        raise BoundaryError(_TOO_DEEP)
     if answer["error"]:
-        raise InputError(cleaned(answer["error_message"]) + _place(sql, answer.get("position")))
+        raise BoundaryError(cleaned(answer["error_message"]) + _place(sql, answer.get("position")))
     if (count := len(answer["statements"])) != 1:
         raise BoundaryError(f"expected one SELECT but found {count}; chain steps with WITH, or as tasks")
     tree: Node = answer["statements"][0]["node"]
     refuse_side_effects(tree)
+    # Listing the macros is slow, so it waits until they could matter.
+    if all(expanded_size(tree, test, {}) > _MOST_EXPRESSIONS for test in (bool, lambda name: name in _macros())):
+        raise BoundaryError("the query repeats its aliases or nested macros too often; compute them in a CTE")
     return tree
 
 
 def render(cursor: Cursor, tree: Node) -> str:
     document = json.dumps({"error": False, "statements": [{"node": tree}]})
-    return str(cursor.execute("SELECT json_deserialize_sql(?)", [document]).fetchall()[0][0])
+    try:
+        return str(cursor.execute("SELECT json_deserialize_sql(?)", [document]).fetchall()[0][0])
+    except duckdb.Error as error:
+        if "nesting depth" in str(error):
+            raise BoundaryError(_TOO_DEEP) from error
+        raise
 
 
 def bound_plan(cursor: Cursor, sql: str) -> Node:
@@ -74,6 +87,13 @@ def bound_plan(cursor: Cursor, sql: str) -> Node:
         raise InputError(cleaned(answer["error_message"]))
     plan: Node = answer["plans"][0]
     return plan
+
+
+@cache
+def _macros() -> frozenset[str]:
+    with session() as cursor:
+        found = cursor.execute("SELECT function_name FROM duckdb_functions() WHERE function_type = 'macro'")
+        return frozenset(name for (name,) in found.fetchall())
 
 
 def _ask(cursor: Cursor, function: str, sql: str) -> Node:
@@ -85,15 +105,15 @@ def _ask(cursor: Cursor, function: str, sql: str) -> Node:
 
 
 def _refuse_oversized(sql: str) -> None:
-    if len(sql) > MOST_CHARACTERS:
-        raise InputError(f"the query is longer than {MOST_CHARACTERS:,} characters; pass long lists as inputs")
+    if len(sql) > _MOST_CHARACTERS:
+        raise BoundaryError(f"the query is longer than {_MOST_CHARACTERS:,} characters; pass long lists as inputs")
     if found := re.search(f'[\0\ud800-\udfff]|{RESERVED_PREFIX}|{NUMBERED}"', sql, re.IGNORECASE):
-        raise InputError(f"the query may not contain {found[0]!r}; remove it{_place(sql, found.start())}")
+        raise BoundaryError(f"the query may not contain {found[0]!r}; remove it{_place(sql, found.start())}")
     depth = 0
     for token in _QUOTED_OR_BRACKET.findall(sql):
         depth = max(0, depth + (token in "([{") - (token in ")]}"))
-        if depth > DEEPEST_BRACKETS:
-            raise InputError(_TOO_DEEP)
+        if depth > _DEEPEST_BRACKETS:
+            raise BoundaryError(_TOO_DEEP)
 
 
 def _place(sql: str, position: int | str | None) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from shardflow.errors import InputError, suggest
+from shardflow.errors import suggest
 from shardflow.planning.sqlcheck.tree import BoundaryError, Node, become, call, constant, function_name, kind, walk
 
 FILE_TABLE = "rows of file "  # with a number, the table that stands in for a file in a plan
@@ -48,9 +48,9 @@ def read_parameters_from_variables(tree: Node, known: Collection[str]) -> frozen
     for node in [node for node in walk(tree) if node.get("class") == "PARAMETER"]:
         name = node["identifier"]
         if name.isdigit():
-            raise InputError("parameters go by name; write $name in place of ? or $1")
+            raise BoundaryError("parameters go by name; write $name in place of ? or $1")
         if name not in known:
-            raise InputError(f"there is no parameter ${name}; {suggest(name, known)}")
+            raise BoundaryError(f"there is no parameter ${name}; {suggest(name, known)}")
         used.add(name)
         become(node, call("getvariable", constant(variable(name))))
     return frozenset(used)

@@ -39,6 +39,7 @@ class Order:
     unordered_windows: set[str] = field(default_factory=set)  # those that count rows but have no ORDER BY at all
     picks_among_ties: bool = False  # DISTINCT ON, ASOF JOIN and collations
     uses_input_order: bool = False
+    folds_groups_in_order: bool = False  # which holds only while the groups stay in memory
     _ctes: dict[int, bool] = field(default_factory=dict)
 
     @property
@@ -63,6 +64,7 @@ class Order:
                 self._visit_aggregate(call, node, ordered)
         if node.get("distinct_type") == "DISTINCT_ON":
             orders = (node.get("order_by") or {}).get("orders")
+            self.folds_groups_in_order |= not orders
             self.picks_among_ties |= not (_breaks_ties(orders) if orders else ordered)
         self.picks_among_ties |= name == "ASOF_JOIN"
         if name == "UNION":
@@ -79,6 +81,7 @@ class Order:
             settled = _breaks_ties(orders)
         else:
             self.uses_input_order, settled = True, ordered
+            self.folds_groups_in_order |= bool(operator.get("groups"))
             adds_one_by_one = call.get("filter") and operator.get("groups")
             if ordered and name in SUMS and not adds_one_by_one and _may_add_constants(call, operator):
                 self.constant_sums.add(name)

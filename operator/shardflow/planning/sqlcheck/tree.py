@@ -13,7 +13,7 @@ _INCIDENTAL = {"alias", "query_location", "query_location_length"}
 
 
 class BoundaryError(InputError):
-    """A query is refused for what it does, whatever the columns of its inputs are."""
+    """A query is wrong whatever the columns of its inputs are: in its syntax, its names or what it does."""
 
 
 def walk(tree: Any, enter: Callable[[Node], bool] | None = None) -> Iterator[Node]:
