@@ -96,7 +96,8 @@ def _sorts_by_all(sort: Node) -> bool:
 
 
 def _tie_break(terms: list[Node]) -> Node:
-    return ascending(call("struct_pack", **{TIE_BREAK: call("row", *terms)}))
+    is_one_column = len(terms) == 1 and kind(terms[0]) == "COLUMN_REF"
+    return ascending(call("struct_pack", **{TIE_BREAK: terms[0] if is_one_column else call("row", *terms)}))
 
 
 def _is_grouped(scope: Scope) -> bool:
