@@ -5,6 +5,7 @@ python benchmarks/lifecycle.py [--items 1000000] [--batch 1000]
 
 import argparse
 import http.client
+import math
 import os
 import random
 import secrets
@@ -20,6 +21,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from shardflow.api.lifecycle import LifecycleSpec
+from shardflow.lifecycle.batch import INSERT_EVENT, SAVE_ITEM
 from shardflow.lifecycle.client import Client
 from shardflow.lifecycle.log import Log
 from shardflow.lifecycle.messages import Event, Publication
@@ -61,11 +63,11 @@ class Race:
             ours += time.perf_counter() - start
             events = self.served.execute("SELECT * FROM events WHERE sequence >= ?", [first]).fetchall()
             query = "SELECT items.* FROM events CROSS JOIN items USING (model, item) WHERE sequence >= ?"
-            items = self.served.execute(query, [first]).fetchall()
+            items = [(*row[:5], math.inf) for row in self.served.execute(query, [first])]
             start = time.perf_counter()
             with self.bare.writing() as db:
-                db.executemany(f"INSERT INTO events VALUES ({','.join('?' * len(events[0]))})", events)
-                db.executemany(f"INSERT OR REPLACE INTO items VALUES ({','.join('?' * len(items[0]))})", items)
+                db.executemany(INSERT_EVENT, events)
+                db.executemany(SAVE_ITEM, items)
             theirs += time.perf_counter() - start
         count = sum(map(len, batches))
         print(f"{title:<44}{count / ours:>9,.0f}/s   bare SQLite {count / theirs:>9,.0f}/s   {theirs / ours:.0%}")

@@ -12,7 +12,7 @@ from shardflow.errors import InputError
 from shardflow.lifecycle.net import Net, first_marking
 from shardflow.lifecycle.picture import as_dot, as_svg, net_graph
 from shardflow.lifecycle.placenet import PlaceNet, Step, outline, unfold
-from shardflow.lifecycle.pnml import as_spec, read_pnml, write_pnml
+from shardflow.lifecycle.pnml import as_manifest, read_pnml, write_pnml
 from shardflow.lifecycle.verify import verify, verify_model
 
 PLANNING = "Planning-PT-none"
@@ -137,7 +137,8 @@ def test_the_unfolded_net_enables_what_the_firing_rule_does(choices):
     rule, marking, steps, counts = Net(model), first_marking(0), unfold(model).steps, Counter(["Created"])
     for choice in choices:
         ready = {step.name: step for step in steps if Counter(step.takes) <= counts}
-        assert sorted(ready) == sorted(enabled := rule.enabled(marking))
+        enabled = rule.enabled(marking)
+        assert sorted(ready) == sorted(enabled)
         if enabled:
             name = enabled[choice % len(enabled)]
             marking = rule.fire(marking, name, None, 0).marking
@@ -147,8 +148,8 @@ def test_the_unfolded_net_enables_what_the_firing_rule_does(choices):
 def test_pnml_round_trip(shared_data):
     for net in (outline(spec()), contest_net(shared_data, "DrinkVendingMachine-PT-02")):
         assert read_pnml(write_pnml("net", net).encode(), "net") == net
-    assert outline(as_spec(outline(spec()), "net")) == outline(spec())
-    imported = as_spec(contest_net(shared_data, "ERK-PT-000001"), "net")
+    assert outline(as_manifest("net", outline(spec()), "net").spec) == outline(spec())
+    imported = as_manifest("net", contest_net(shared_data, "ERK-PT-000001"), "net").spec
     assert verify_model(imported, 5).states == 13 + 1
 
 
@@ -173,12 +174,12 @@ def test_pnml_entities_are_refused():
 
 
 def test_pictures_show_counts_and_keep_text_as_text(shared_data):
-    graph = net_graph('<a> "b"', outline(spec()), {"Stored": 42}, spec())
+    graph = net_graph('<a> "b"', spec(), {"Stored": 42})
     texts = {element.text for element in ElementTree.fromstring(as_svg(graph)).iter()}
     assert {"42", "Stored", "after 30d", "tape", "2", '<a> "b"'} <= texts
     assert as_dot(graph).startswith('digraph "<a> \\"b\\"" {')
     net = contest_net(shared_data, "Philosophers-PT-000005")
-    assert as_svg(net_graph("net", net, net.initial)).count("<circle") == len(net.initial)
+    assert as_svg(net_graph("net", net)).count("<circle") == len(net.initial)
 
 
 @pytest.mark.parametrize(

@@ -127,7 +127,7 @@ class Handler(Spec):
     guard: Guard | None = None
     """Reacts only when the token meets this after the transition."""
     workflow: ResourceName | None = None
-    """Starts one run, with those of the parameters item, replica, attributes and links that it declares."""
+    """Starts one run, with those of the parameters item, key, replica, attributes and links that it declares."""
     publish: Label | None = None
     """Publishes this transition for the same item."""
     webhook: str | None = Field(None, pattern=r"^https?://[!-~]+$", max_length=2048)
@@ -168,7 +168,7 @@ class Collector(Spec):
     """Turns what another system does into transitions: exactly one of watch and cloudEvent."""
 
     watch: Location | None = None
-    """Each new file or object below this location becomes an item, with the attributes key, size and etag."""
+    """Each new file or object below this location becomes an item, with the attributes key, uri, size and etag."""
     cloud_event: str | None = Field(None, min_length=1, max_length=253)
     """A CloudEvents type. The event's subject is the item, and its data are the attributes."""
     publish: list[Label] = Field(default_factory=list, max_length=16)

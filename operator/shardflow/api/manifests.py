@@ -11,6 +11,7 @@ from pydantic import Field
 from shardflow.api.base import GROUP, Model
 from shardflow.api.dataset import CollectionalDataset, DatasetSpec
 from shardflow.api.documents import read_documents
+from shardflow.api.lifecycle import LifecycleModel, LifecycleSpec
 from shardflow.api.runs import secret_variable
 from shardflow.api.workflow import Workflow, WorkflowSpec
 from shardflow.errors import InputError, suggest
@@ -42,6 +43,7 @@ class Manifests:
     documents: list[Document] = field(default_factory=list)
     datasets: dict[str, DatasetSpec] = field(default_factory=dict)
     workflows: dict[str, WorkflowSpec] = field(default_factory=dict)
+    models: dict[str, LifecycleSpec] = field(default_factory=dict)
     config_maps: dict[str, dict[str, str]] = field(default_factory=dict)
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     """By `secret_variable`."""
@@ -57,6 +59,8 @@ class Manifests:
             self.datasets[document.name] = CollectionalDataset.parse(document.content, document.where).spec
         elif document.kind == "Workflow":
             self.workflows[document.name] = Workflow.parse(document.content, document.where).spec
+        elif document.kind == "LifecycleModel":
+            self.models[document.name] = LifecycleModel.parse(document.content, document.where).spec
         elif document.kind == "ConfigMap":
             self.config_maps[document.name] = _Texts.parse(document.content, document.where).data
         elif document.kind == "Secret":
@@ -97,6 +101,8 @@ def relocated(document: Document, locate: Callable[[Document, str, bool], str]) 
         spec["source"] = spec["source"] | {"uri": moved(spec["source"]["uri"])}
     elif document.kind == "Workflow":
         spec |= {field: [moved_task(task) for task in spec[field]] for field in ("tasks", "onExit") if field in spec}
+        if (source := (spec.get("stream") or {}).get("source", {})).get("uri"):
+            spec["stream"] = spec["stream"] | {"source": source | {"uri": moved(source["uri"])}}
         code = spec.get("code")
         if location := code and (code if isinstance(code, str) else code.get("path") or code.get("uri")):
             spec["code"] = {"uri" if "://" in (location := moved(location, True)) else "path": location}

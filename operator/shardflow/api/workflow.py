@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from shardflow.api.base import Identifier, Resource, ResourceName, Spec, require_distinct
 from shardflow.api.parameters import Parameter
 from shardflow.api.quantities import Duration, Size
+from shardflow.api.stream import OBJECT_RETRIES, Stream
 from shardflow.api.task import Resources, Task
 
 MOST_TASKS = 20_000
@@ -159,6 +160,8 @@ class WorkflowSpec(Spec):
     """Uncompressed bytes per partition of intermediate results. Default: their dataset's, or 64Mi."""
     code: Code | None = None
     """Files to ship with the tasks."""
+    stream: Stream | None = None
+    """Runs the tasks on each object of a source as it arrives."""
     trigger: Trigger | None = None
     """Starts runs on a schedule or on new data, rather than on apply."""
     run_on_apply: bool = True
@@ -170,8 +173,19 @@ class WorkflowSpec(Spec):
     history: History = Field(default_factory=History)
     """How long ended runs are kept."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _retry_objects(cls, given: Any) -> Any:
+        if not (isinstance(given, dict) and given.get("stream") and isinstance(given.get("tasks"), list)):
+            return given
+        return given | {
+            "tasks": [{"retries": OBJECT_RETRIES} | t if isinstance(t, dict) else t for t in given["tasks"]]
+        }
+
     @model_validator(mode="after")
     def _check_across_fields(self) -> Self:
+        if self.stream and not self.workers.max:
+            raise ValueError("a stream's objects are processed by workers: raise workers.max above 0")
         require_distinct(self.parameters, "parameter")
         require_distinct((output.dataset for output in self.outputs.values() if output.dataset), "output dataset")
         if not self.trigger:
@@ -182,6 +196,10 @@ class WorkflowSpec(Spec):
             if output.dataset and not output.mode:
                 raise ValueError(f"outputs.{name}: under a trigger, state the mode: replace, append or replaceWhere")
         return self
+
+    @property
+    def trigger_datasets(self) -> list[str]:
+        return (self.trigger and self.trigger.datasets) or []
 
 
 class Workflow(Resource):

@@ -18,6 +18,8 @@ _COMMANDS = {
     "checking": ("validate", "plan"),
     "runs": ("status", "logs"),
     "data": ("put", "get", "describe", "history", "compact", "gc"),
+    "lineage": ("lineage",),
+    "lifecycle": ("lifecycle",),
 }
 
 

@@ -4,6 +4,7 @@ import hmac
 import re
 
 NAMESPACE_HEADER = "Shardflow-Namespace"
+SECRET = "shardflow-lifecycle"  # in each namespace, holding the next two
 URL_VARIABLE = "SHARDFLOW_LIFECYCLE_URL"
 TOKEN_VARIABLE = "SHARDFLOW_LIFECYCLE_TOKEN"
 

@@ -18,7 +18,7 @@ from shardflow.store.objects import Store
 
 WEBHOOKS_VARIABLE = "SHARDFLOW_WEBHOOKS"
 _TIMEOUT_SECONDS = 10
-_OWN_PREFIXES = ("blobs", "datasets", "ingests", "lifecycle", "results", "runs", "staging")
+_OWN_PREFIXES = ("blobs", "datasets", "ingests", "lifecycle", "results", "resources", "uploads", "runs", "staging")
 
 
 class Site(NamedTuple):

@@ -32,16 +32,17 @@ _TIMERS_AT_ONCE = 1000
 _FEED_SECONDS = 1.0
 _PRUNE_SECONDS = 60
 _LONGEST_SLEEP = 5
+_SHORTEST_REST = 0.05  # only handlers need to look at every single commit
 _IDLE_SHARE = 4  # after listing for t seconds, rest for this many times t
 _logger = logging.getLogger(__name__)
 
 
-def run_timers(service: Service) -> float:
-    """Timed transitions and data triggers."""
+def run_timers(service: Service, until: float = math.inf) -> float:
+    """Timed transitions and data triggers. Does nothing unless one was due by `until`."""
     with service.log.reading() as db:
         timer = db.execute("SELECT min(due) FROM items WHERE due IS NOT NULL").fetchone()[0]
         due = min(math.inf if timer is None else timer, orders.next_trigger_due(db))
-    if due > service.clock():
+    if due > min(until, service.clock()):
         return float(due)
     with service.batch() as batch:
         query = "SELECT * FROM items WHERE due <= ? ORDER BY due LIMIT ?"
@@ -141,13 +142,12 @@ def catch_up(service: Service, start_run: StartRun | None = None) -> None:
     """Does what is due now. Retries that are still waiting, and runs without `start_run`, are left for later."""
     Sources(service, notified=False)()
     while True:
-        now, before = service.clock(), service.log.version()[0]
-        while min(run_timers(service), run_handlers(service)) <= now:
+        now = service.clock()
+        while min(run_timers(service, now), run_handlers(service)) <= now:
             pass
-        if start_run and start_runs(service, start_run) == 0:
-            Sources(service, notified=False)()
-        elif service.log.version()[0] == before or run_timers(service) > now:
+        if not start_run or start_runs(service, start_run) > 0:
             return
+        Sources(service, notified=False)()
 
 
 class Background:
@@ -189,6 +189,6 @@ class Background:
                 _logger.exception("%s failed in %s, and will be tried again", name, log.folder)
                 self._stop.wait(_LONGEST_SLEEP)
             else:
-                if name != "handlers" and wait > 0:
-                    time.sleep(min(wait, 0.02))  # only handlers need to look at every single commit
-                log.wait(seen, wait - 0.02)
+                rest = 0 if name == "handlers" else max(0, min(wait, _SHORTEST_REST))
+                time.sleep(rest)
+                log.wait(seen, wait - rest)

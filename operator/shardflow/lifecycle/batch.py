@@ -1,5 +1,6 @@
 """Checks transitions against their models and appends them to the log, all within one transaction."""
 
+import math
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -17,16 +18,19 @@ from shardflow.lifecycle.net import Firing, Marking, Net, Refused, Timer, Token,
 
 _REFUSED_TIMER_RETRY = 10
 
-ItemRow = tuple[str, str, str, str | None, int, float | None]
+# Python's sqlite3 is slow to bind None, so in these rows '' and 0 stand for absent, and infinity for never due.
+ItemRow = tuple[str, str, str, str, int, float]
+INSERT_EVENT = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+SAVE_ITEM = "INSERT OR REPLACE INTO items VALUES (?, ?, ?, ?, ?, nullif(?, 9e999))"
 
 
 class _Outcome(NamedTuple):
     """A firing as it is stored. Items of one batch that had the same marking share it."""
 
     marking: str
-    due: float | None
+    due: float
     replica: int
-    tags: str | None
+    tags: str
     special: Transition | None
     """The transition, if it throttles or composes."""
 
@@ -120,7 +124,7 @@ class Batch:
         outcome = self._outcomes.get((model, row and row[2], name, replica)) if timer is None else None
         if outcome is None:
             outcome = self._fire(model, item, row, name, replica, timer)
-        given, merged = None, row and row[3]
+        given, merged = "", row[3] if row else ""
         if attributes := publication.get("attributes"):
             given = encode(attributes)
             merged = encode(from_json(merged) | attributes) if merged else given
@@ -166,9 +170,9 @@ class Batch:
         transition = net.transitions.get(name)
         outcome = _Outcome(
             encode(firing.marking),
-            timers[0].due if timers else None,
+            timers[0].due if timers else math.inf,
             firing.replica,
-            encode(firing.tags) if firing.tags else None,
+            encode(firing.tags) if firing.tags else "",
             transition if transition and (transition.limit or transition.compose) else None,
         )
         if timer is None:
@@ -180,8 +184,8 @@ class Batch:
         publication: Publication,
         row: ItemRow | None,
         outcome: _Outcome,
-        given: str | None,
-        merged: str | None,
+        given: str,
+        merged: str,
         timer: Timer | None,
     ) -> int:
         model, item, name = publication["model"], publication["item"], publication["transition"]
@@ -228,13 +232,13 @@ class Batch:
         name: str,
         row: ItemRow | None,
         outcome: _Outcome,
-        given: str | None,
-        merged: str | None,
+        given: str,
+        merged: str,
         key: str | None,
     ) -> int:
         self._sequence = sequence = self._sequence + 1
         marking, due, replica, tags, _ = outcome
-        event = (sequence, model, item, name, replica, tags, self.now, self._node, given, key, row and row[4])
+        event = (sequence, model, item, name, replica, tags, self.now, self._node, given, key, row[4] if row else 0)
         self._events.append(event)
         self._items[model][item] = self._dirty[model, item] = (model, item, marking, merged, sequence, due)
         if key:
@@ -265,10 +269,10 @@ class Batch:
             else:
                 record_problem(self.db, source, None)
                 return
-        self._items[model][item] = self._dirty[model, item] = (*row[:5], min(again, default=None))
+        self._items[model][item] = self._dirty[model, item] = (*row[:5], min(again, default=math.inf))
 
     def flush(self) -> None:
-        self.db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", self._events)
-        self.db.executemany("INSERT OR REPLACE INTO items VALUES (?, ?, ?, ?, ?, ?)", self._dirty.values())
+        self.db.executemany(INSERT_EVENT, self._events)
+        self.db.executemany(SAVE_ITEM, self._dirty.values())
         self._events.clear()
         self._dirty.clear()

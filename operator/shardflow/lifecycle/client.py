@@ -44,7 +44,7 @@ def _remote(method: Callable[Concatenate[Service, P], R]) -> Callable[Concatenat
 
 
 class Client(Publisher):
-    """Safe for several threads. A request is repeated for `patience` seconds, and never has its effect twice."""
+    """Safe for several threads. A request is repeated for `patience` seconds, and no transition fires twice."""
 
     def __init__(
         self, url: str, token: str, namespace: str | None = None, node: str | None = None, patience: float = 30
@@ -79,6 +79,7 @@ class Client(Publisher):
     observed = _remote(Service.observed)
     observe = _remote(Service.observe)
     set_trigger = _remote(Service.set_trigger)
+    satisfy_trigger = _remote(Service.satisfy_trigger)
     triggers = _remote(Service.triggers)
     run_orders = _remote(Service.run_orders)
     finish_order = _remote(Service.finish_order)

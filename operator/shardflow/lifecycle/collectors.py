@@ -43,7 +43,7 @@ def observe(batch: Batch, model: str, location: str, changes: list[Change]) -> N
 
 def _follow(batch: Batch, model: str, collector: Collector, change: Change, item: str | None) -> str | None:
     """Returns the item that stands for the object from now on."""
-    attributes = {"key": change.key, "size": change.size, "etag": change.etag} if change.etag is not None else None
+    attributes = {"key": change.key, "uri": f"{collector.watch}/{change.key}", "size": change.size, "etag": change.etag}
 
     def publish(subject: str, name: str) -> None:
         batch.publish(Publication(model=model, item=subject, transition=name, attributes=attributes))

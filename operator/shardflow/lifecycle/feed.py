@@ -170,7 +170,7 @@ def _add_version(
     kind, _, workflow = (facts["writer"] or "").partition("/")
     if kind == "workflow" and facts["run"]:
         batch.link(RUNS, run_item(workflow, facts["run"]), VERSIONS, item)
-    if facts["operation"] != "schema":
+    if facts["operation"] not in ("schema", "compact"):
         orders.note_commit(batch.db, dataset, time, batch.now, ingester)
     position.update(next=version + 1, epoch=state.get("epoch", position["epoch"]))
 

@@ -16,7 +16,7 @@ from shardflow.lifecycle import letters, orders, queries
 from shardflow.lifecycle.actions import act_on_object, post_webhook
 from shardflow.lifecycle.batch import Batch
 from shardflow.lifecycle.log import head
-from shardflow.lifecycle.messages import DeadLetter, Event
+from shardflow.lifecycle.messages import DeadLetter, Event, Snapshot
 from shardflow.lifecycle.models import RUNS, applied_nets, find_net, run_item
 from shardflow.lifecycle.net import Net, Refused, heirs
 from shardflow.lifecycle.service import Service
@@ -24,7 +24,7 @@ from shardflow.lifecycle.service import Service
 _LONGEST_BACKOFF = 300
 _LONGEST_CHAIN = 100
 _STEPS_PER_TURN = 50
-_LONGEST_RESCAN = 2000
+_LONGEST_RESCAN = 500
 
 
 def backoff_seconds(first: float, tries: int) -> float:
@@ -37,10 +37,13 @@ def describe(error: Exception) -> str:
 
 def run_handlers(service: Service) -> float:
     """Gives each model a turn, and returns the time at which there is more to do."""
+    with service.log.reading() as db:
+        names = [name for name, net in applied_nets(db) if net.spec.handlers]
+        if not names and not letters.retrying(db, None):
+            return math.inf
     with service.log.lock("handlers"):
         with service.log.reading() as db:
             marked = letters.retrying(db, None)
-            names = [name for name, net in applied_nets(db) if net.spec.handlers]
         for letter in marked:
             _retry_letter(service, letter)
         return min((_take_turn(service, name) for name in names), default=math.inf)
@@ -141,8 +144,11 @@ def _act_outside(service: Service, handler: Handler, event: Event) -> None:
     if handler.webhook:
         post_webhook(handler.webhook, event, service.settings.webhooks)
     elif handler.locations:
-        attributes = service.show(event.model, event.item, history=False).attributes | event.attributes
-        act_on_object(handler, str(attributes.get("key", event.item)), service.store)
+        act_on_object(handler, _key_of(service.show(event.model, event.item, history=False), event), service.store)
+
+
+def _key_of(item: Snapshot, event: Event) -> str:
+    return str((item.attributes | event.attributes).get("key", event.item))
 
 
 def _act_inside(batch: Batch, handler: Handler, event: Event) -> None:
@@ -152,6 +158,7 @@ def _act_inside(batch: Batch, handler: Handler, event: Event) -> None:
         item = queries.snapshot(batch.db, event.model, event.item, history=False)
         values: dict[str, Any] = {
             "item": event.item,
+            "key": _key_of(item, event),
             "replica": event.replica,
             "attributes": item.attributes | event.attributes,
             "links": [link.document() for link in item.links],

@@ -56,7 +56,7 @@ def trace(db: sqlite3.Connection, model: str | None, name: str, direction: Direc
                 queue.append((other, steps + 1))
             edge = (numbers[node], numbers[other])
             edges.append(edge if direction == "down" else (edge[1], edge[0]))
-    query = "SELECT coalesce((SELECT attributes FROM items WHERE model = ? AND item = ?), '{}')"
+    query = "SELECT coalesce((SELECT nullif(attributes, '') FROM items WHERE model = ? AND item = ?), '{}')"
     nodes = [
         Member(model=key[0], item=key[1], attributes=from_json(db.execute(query, key).fetchone()[0])) for key in numbers
     ]

@@ -45,7 +45,9 @@ CREATE TABLE dead_letters (
 CREATE INDEX dead_letters_to_retry ON dead_letters (id) WHERE retrying;
 CREATE TABLE orders (run TEXT UNIQUE, workflow TEXT, run_order TEXT, event TEXT);
 CREATE INDEX orders_by_workflow ON orders (workflow);
-CREATE TABLE triggers (workflow TEXT PRIMARY KEY, datasets TEXT, settle REAL, since REAL, first REAL, due REAL);
+CREATE TABLE triggers (
+    workflow TEXT PRIMARY KEY, datasets TEXT, settle REAL, since REAL, first REAL, last REAL, due REAL
+);
 CREATE TABLE observed (
     model TEXT, location TEXT, key TEXT, etag TEXT, item TEXT, PRIMARY KEY (model, location, key)
 ) WITHOUT ROWID;
@@ -167,6 +169,7 @@ class Log:
             record_problem(db, source, message)
 
     def back_up(self, target: Path) -> None:
+        target.write_bytes(b"")
         with self.reading() as db, closing(sqlite3.connect(target)) as copy:
             db.backup(copy)
             copy.execute("PRAGMA journal_mode = DELETE")

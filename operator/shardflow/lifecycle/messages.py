@@ -106,7 +106,7 @@ class RunOrder(Model):
     run: str
     workflow: str
     values: dict[str, JsonValue]
-    """A handler's item, replica, attributes and links. A data trigger has none."""
+    """A handler's item, key, replica, attributes and links. A data trigger has none."""
     cause: str
 
     def options(self, workflow: WorkflowSpec) -> RunOptions:

@@ -70,8 +70,13 @@ def note_commit(db: sqlite3.Connection, dataset: str, time: float, now: float, b
             _arm(db, workflow, min(time, now))
 
 
+def satisfy(db: sqlite3.Connection, workflow: str, started: float) -> None:
+    db.execute("UPDATE triggers SET since = max(since, ?) WHERE workflow = ?", [started, workflow])
+    db.execute("UPDATE triggers SET first = NULL, due = NULL WHERE workflow = ? AND last < ?", [workflow, started])
+
+
 def _arm(db: sqlite3.Connection, workflow: str, time: float) -> None:
-    query = """UPDATE triggers SET first = coalesce(first, :time),
+    query = """UPDATE triggers SET first = coalesce(first, :time), last = max(coalesce(last, 0), :time),
                due = max(coalesce(due, 0), min(:time + settle, coalesce(first, :time) + :longest * settle))
                WHERE workflow = :workflow"""
     db.execute(query, {"time": time, "longest": _LONGEST_SETTLING, "workflow": workflow})

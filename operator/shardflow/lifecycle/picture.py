@@ -1,7 +1,7 @@
 """Directed graphs as SVG, laid out in columns so that no other program is needed, or as Graphviz text."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from html import escape
@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import Literal
 
 from shardflow.api.lifecycle import LifecycleSpec
-from shardflow.lifecycle.placenet import PlaceNet
+from shardflow.lifecycle.placenet import PlaceNet, outline
 
 _ROW = 84
 _CHARACTER = 7.2
@@ -45,7 +45,9 @@ class Graph:
     """Each edge's label."""
 
 
-def net_graph(title: str, net: PlaceNet, counts: Mapping[str, int], spec: LifecycleSpec | None = None) -> Graph:
+def net_graph(title: str, source: LifecycleSpec | PlaceNet, counts: Mapping[str, int] | None = None) -> Graph:
+    net = source if isinstance(source, PlaceNet) else outline(source)
+    counts = net.initial if counts is None else counts
     nodes = {f"p {place}": Node("circle", place, inside=str(counts.get(place) or "")) for place in net.initial}
     edges = {}
     for step in net.steps:
@@ -54,7 +56,7 @@ def net_graph(title: str, net: PlaceNet, counts: Mapping[str, int], spec: Lifecy
             edges[f"p {place}", f"t {step.name}"] = str(weight) if weight > 1 else ""
         for place, weight in step.puts.items():
             edges[f"t {step.name}", f"p {place}"] = str(weight) if weight > 1 else ""
-    for t in spec.transitions if spec else ():
+    for t in () if isinstance(source, PlaceNet) else source.transitions:
         notes = [f"after {t.after}"] if t.after else []
         notes += [f"{t.limit.count} per {t.limit.per}"] if t.limit else []
         notes += [f"if {tag}" for tag in t.guard.tagged] + [f"unless {t}" for t in t.guard.untagged] if t.guard else []
@@ -134,7 +136,7 @@ def _lay_out(graph: Graph) -> tuple[dict[Hashable, Point], dict[tuple[str, str],
         for one, other in pairwise(routes[tail, head]):
             neighbours[one].append(other)
             neighbours[other].append(one)
-    columns: list[list[Hashable]] = [[] for _ in Counter(column_of.values())]
+    columns: list[list[Hashable]] = [[] for _ in set(column_of.values())]
     for key, column in column_of.items():
         columns[column].append(key)
     rows: dict[Hashable, float] = dict.fromkeys(column_of, 0)
@@ -167,15 +169,15 @@ def _arrow(route: list[Point], tail_reach: float, head_reach: float, shift: floa
 def _shape(node: Node, x: float, y: float) -> str:
     if node.shape == "circle":
         fill = "#cfe3ff" if node.inside else "white"
-        outline = f'<circle cx="{x:.0f}" cy="{y:.0f}" r="{_RADIUS}" fill="{fill}" stroke="#223"/>'
+        border = f'<circle cx="{x:.0f}" cy="{y:.0f}" r="{_RADIUS}" fill="{fill}" stroke="#223"/>'
     else:
         fill = {"bar": "#223", "box": "#fff3d6", "oval": "#cfe3ff"}[node.shape]
-        outline = (
+        border = (
             f'<rect x="{x - node.reach:.0f}" y="{y - _RADIUS:.0f}" width="{2 * node.reach:.0f}" height="{2 * _RADIUS}" '
             f'rx="{14 if node.shape == "oval" else 0}" fill="{fill}" stroke="#223"/>'
         )
     line = y + _RADIUS + 14 if node.shape in ("circle", "bar") else y - 3
-    return outline + _text(x, y + 4, node.inside) + _text(x, line, node.label) + _text(x, line + 14, node.note, "#556")
+    return border + _text(x, y + 4, node.inside) + _text(x, line, node.label) + _text(x, line + 14, node.note, "#556")
 
 
 def _text(x: float, y: float, text: str, colour: str = "black") -> str:

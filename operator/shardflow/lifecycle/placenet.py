@@ -36,6 +36,10 @@ def outline(spec: LifecycleSpec) -> PlaceNet:
     return PlaceNet({place: int(place == CREATED) for place in spec.all_places}, steps, frozenset([TERMINATED]))
 
 
+def behaviour_of(source: LifecycleSpec | PlaceNet) -> PlaceNet:
+    return source if isinstance(source, PlaceNet) else unfold(source)
+
+
 def unfold(spec: LifecycleSpec) -> PlaceNet:
     """The net that behaves as the life cycle does: a place for each set of guarded tags that can occur on it."""
     guarded = {tag for t in spec.transitions if t.guard for tag in (*t.guard.tagged, *t.guard.untagged)}

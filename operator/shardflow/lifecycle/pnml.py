@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from shardflow.api.lifecycle import CREATED, TERMINATED, LifecycleSpec
+from shardflow.api.base import GROUP, VERSION
+from shardflow.api.lifecycle import CREATED, TERMINATED, LifecycleModel
 from shardflow.errors import InputError
 from shardflow.lifecycle.placenet import PlaceNet, Step
 
@@ -134,7 +135,7 @@ def _label(node: Element, tag: str, value: object) -> None:
     SubElement(SubElement(node, tag), "text").text = str(value)
 
 
-def as_spec(net: PlaceNet, where: str) -> LifecycleSpec:
+def as_manifest(name: str, net: PlaceNet, where: str) -> LifecycleModel:
     """The net as a life cycle. Unless it starts with one token on Created, a transition `start` marks it."""
     steps = list(net.steps)
     if (marked := +Counter(net.initial)) != {CREATED: 1}:
@@ -146,4 +147,5 @@ def as_spec(net: PlaceNet, where: str) -> LifecycleSpec:
         for step in steps
     ]
     places = [place for place in net.initial if place not in (CREATED, TERMINATED)]
-    return LifecycleSpec.parse({"places": places, "transitions": transitions}, where)
+    head = {"apiVersion": f"{GROUP}/{VERSION}", "kind": "LifecycleModel", "metadata": {"name": name}}
+    return LifecycleModel.parse(head | {"spec": {"places": places, "transitions": transitions}}, where)

@@ -52,7 +52,7 @@ def read_page(db: sqlite3.Connection, after: int | None, selections: Iterable[Se
     events, size = [], 0
     for row in rows:
         events.append(as_event(row))
-        size += len(row[8] or "")
+        size += len(row[8])
         if len(events) == _PAGE_EVENTS or size > _PAGE_BYTES:
             end = row[0]
             break

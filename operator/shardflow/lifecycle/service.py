@@ -48,6 +48,7 @@ from shardflow.store.objects import Store
 RETENTION_VARIABLE = "SHARDFLOW_LIFECYCLE_RETENTION"
 HEARTBEAT_SECONDS = 1.0
 _MOST_SUBSCRIPTIONS = 1000
+_COMMIT_TIME_STEP = 0.001  # Delta rounds a commit's time down to this
 
 
 @dataclass(frozen=True)
@@ -247,6 +248,12 @@ class Service(Publisher):
         with self.log.writing() as db:
             start = since.timestamp() if since else self.clock()
             orders.set_trigger(db, workflow, datasets, duration_in_seconds(settle), start)
+
+    @admin_operation
+    def satisfy_trigger(self, workflow: ResourceName, started: datetime) -> None:
+        """Says that a run with no parameters set has succeeded, and so dealt with the commits before `started`."""
+        with self.log.writing() as db:
+            orders.satisfy(db, workflow, started.timestamp() - _COMMIT_TIME_STEP)
 
     @operation
     def triggers(self) -> dict[str, list[str]]:

@@ -1,6 +1,7 @@
 """Handlers written in Python, which run in the subscriber's own process."""
 
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -10,12 +11,11 @@ from shardflow.errors import InputError, suggest
 from shardflow.lifecycle.client import Lifecycles
 from shardflow.lifecycle.handlers import backoff_seconds, describe
 from shardflow.lifecycle.messages import Event, Selection, Snapshot
+from shardflow.lifecycle.service import HEARTBEAT_SECONDS
 
 CodeHandler = Callable[[Event, Snapshot, bool], object]
 """Gets the event, the item's life cycle as it is now, and whether the event was published on this node."""
 H = TypeVar("H", bound=CodeHandler)
-
-_LONGEST_UNSAVED_SKIP = 1000
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,14 @@ class _Registered:
 
 class _Stopped(Exception):
     pass
+
+
+def check_selection(lifecycles: Lifecycles, selection: Selection) -> None:
+    """A misspelt name would otherwise wait in silence."""
+    if selection.model:
+        known = [CREATE, *(transition.name for transition in lifecycles.model(selection.model).transitions)]
+        if (name := selection.transition) and name not in known:
+            raise InputError(f"model '{selection.model}' has no transition '{name}': {suggest(name, known)}")
 
 
 class Subscriber:
@@ -46,12 +54,9 @@ class Subscriber:
         self, model: str, transition: str | None = None, item: str | None = None, retries: int = 5, backoff: float = 1
     ) -> Callable[[H], H]:
         """Registers a handler for one transition of any item, any transition of one item, or both or neither."""
-        known = [CREATE, *(transition.name for transition in self.lifecycles.model(model).transitions)]
-        if transition not in (None, *known):
-            raise InputError(f"model '{model}' has no transition '{transition}': {suggest(str(transition), known)}")
+        check_selection(self.lifecycles, selection := Selection(model=model, transition=transition, item=item))
 
         def register(function: H) -> H:
-            selection = Selection(model=model, transition=transition, item=item)
             name = getattr(function, "__name__", type(function).__name__)
             self._handlers.append(_Registered(selection, function, name, retries, backoff))
             return function
@@ -67,20 +72,21 @@ class Subscriber:
         if not self._handlers:
             raise InputError(f"subscriber '{self.name}' has no handler: register one with @subscriber.on(MODEL)")
         selections = [handler.selection for handler in self._handlers]
+        upkeep_at = 0.0
         try:
-            self._retry_letters()
             for page in self.lifecycles.follow(self._cursor, selections, self._stop):
+                if time.monotonic() >= upkeep_at:
+                    self._save()
+                    self._retry_letters()
+                    upkeep_at = time.monotonic() + HEARTBEAT_SECONDS
                 for event in page.events:
                     self._handle(event, None)
                     self._cursor = event.sequence
                 self._cursor = page.cursor
-                if page.events or self._cursor - self._saved > _LONGEST_UNSAVED_SKIP:
+                if page.events:
                     self._save()
                 if not page.more and not follow and self.lifecycles.status().head <= page.cursor:
                     break
-                if not page.events and not page.more:
-                    self._save()
-                    self._retry_letters()
         except _Stopped:
             pass
         finally:

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from shardflow.api.lifecycle import Collector
+from shardflow.api.lifecycle import Collector, LifecycleSpec
 from shardflow.api.quantities import duration_in_seconds
-from shardflow.errors import InputError
+from shardflow.errors import InputError, suggest
 from shardflow.lifecycle.actions import Site, is_folder
 from shardflow.lifecycle.client import Lifecycles
 from shardflow.lifecycle.messages import Change
@@ -29,6 +29,15 @@ class Found(NamedTuple):
 
 def listing_period(collector: Collector) -> float:
     return duration_in_seconds(collector.every or ("1s" if is_folder(collector.watch or "") else "30s"))
+
+
+def folder_collector(spec: LifecycleSpec, folder: Path) -> tuple[Collector, str]:
+    """The model's only folder collector or, of several, the one that names `folder`; and its location."""
+    collectors = {c.watch: c for c in spec.collectors if c.watch and is_folder(c.watch)}
+    for location, collector in collectors.items():
+        if len(collectors) == 1 or Path(location).resolve() == folder.resolve():
+            return collector, location
+    raise InputError(f"the model has no collector that watches {folder}: {suggest(str(folder), collectors)}")
 
 
 def list_folder(folder: Path, collector: Collector) -> dict[str, Found]:

@@ -16,6 +16,7 @@ from shardflow.execution.journal import INGESTS, all_histories, history
 from shardflow.planning.graph import build_graph
 from shardflow.planning.references import called_workflows, config_map_names, dataset_names, input_datasets
 from shardflow.planning.selection import workflows_to_run
+from shardflow.planning.triggers import check_trigger_cycle, left_to_events
 from shardflow.store.objects import Store
 
 Watch = Callable[[RunReport], None]
@@ -52,6 +53,10 @@ class Workspace(ExitStack, ABC):
     def upload(self) -> None:
         """Puts the files that located manifests name where runs can read them."""
 
+    def lifecycle_service(self) -> tuple[str, str] | None:
+        """The URL and token of the service that keeps this workspace's life cycles, if there is one."""
+        return None
+
     def dataset_changed(self, name: str) -> None:
         """Called after `put`."""
 
@@ -73,7 +78,9 @@ class Workspace(ExitStack, ABC):
         if len(targets) == 1 and not Path(targets[0]).exists() and Path(targets[0]).suffix not in (".yaml", ".yml"):
             return self.current(str(targets[0]))
         documents = read_manifests([Path(target) for target in targets])
-        parse_manifests(documents)  # so that errors quote the paths as they were written
+        workflows = parse_manifests(documents).workflows  # so that errors quote the paths as they were written
+        for name in (name for name, spec in workflows.items() if spec.trigger_datasets):
+            check_trigger_cycle(name, workflows)
         return self.located(documents)
 
     def dataset(self, name: str) -> DatasetSpec | None:
@@ -121,7 +128,10 @@ class Workspace(ExitStack, ABC):
         only: Sequence[str],
     ) -> list[RunRequest]:
         """The runs that applying the manifests stands for: ingests that no workflow would do, then the workflows."""
-        names = workflows_to_run(manifests.workflows, only)
+        waiting = (
+            set() if only or not manifests.documents else left_to_events(manifests.workflows, manifests.models.values())
+        )
+        names = [name for name in workflows_to_run(manifests.workflows, only) if name not in waiting]
         declared = {parameter for name in names for parameter in manifests.workflows[name].parameters}
         for parameter in {parameter for given in parameter_sets for parameter in given} - declared:
             raise InputError(f"unknown parameter '{parameter}': {suggest(parameter, declared)}")

@@ -17,6 +17,7 @@ from shardflow.api.protocol import CANCEL_ANNOTATION, RUN_ANNOTATION, STORE_SECR
 from shardflow.api.runs import ENDED, Failure, RunOptions, RunReport, RunRequest, new_run_id
 from shardflow.errors import InputError, ShardflowError
 from shardflow.execution.journal import Journal
+from shardflow.lifecycle.access import SECRET, TOKEN_VARIABLE, URL_VARIABLE
 from shardflow.store.objects import Store
 from shardflow.workspace.base import Watch, Workspace
 from shardflow.workspace.kubectl import Kubectl
@@ -45,12 +46,24 @@ class Cluster(Workspace):
         secret = self.kubectl.get("secret", STORE_SECRET)
         if secret is None:
             raise InputError("this namespace has no Shardflow data yet: apply a dataset or a workflow, or pass -n")
-        variables = {name: base64.b64decode(value).decode() for name, value in secret["data"].items()}
-        if service := _SERVICE.fullmatch(variables.get("AWS_ENDPOINT_URL", "")):
-            port = self.enter_context(self.kubectl.forward(service[2], f"{service[1]}-0", int(service[3])))
-            variables["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{port}"
+        variables = self._reachable(secret, "AWS_ENDPOINT_URL")
         has_keys = "AWS_ACCESS_KEY_ID" in variables
         return Store(variables[STORE_VARIABLE], variables if has_keys else os.environ | variables, patience=20)
+
+    def lifecycle_service(self) -> tuple[str, str]:
+        secret = self.kubectl.get("secret", SECRET)
+        if secret is None:
+            raise InputError("this namespace has no life cycles yet: apply a Shardflow resource, or pass -n")
+        variables = self._reachable(secret, URL_VARIABLE)
+        return variables[URL_VARIABLE], variables[TOKEN_VARIABLE]
+
+    def _reachable(self, secret: Mapping[str, Any], address: str) -> dict[str, str]:
+        """The Secret's variables, with a port forwarded if `address` names a StatefulSet's Service."""
+        variables = {name: base64.b64decode(value).decode() for name, value in secret["data"].items()}
+        if service := _SERVICE.fullmatch(variables.get(address, "")):
+            port = self.enter_context(self.kubectl.forward(service[2], f"{service[1]}-0", int(service[3])))
+            variables[address] = f"http://127.0.0.1:{port}"
+        return variables
 
     @property
     def image(self) -> str:
@@ -182,12 +195,21 @@ class Cluster(Workspace):
                             break
                         if resource["metadata"].get("deletionTimestamp"):
                             return
-                        runs = resource.get("status", {}).get("runs", [])
-                        state = next((each for each in runs if each["run"] == request.run), state)
+                        state = self._state_in(resource, request) or state
                     yield state
             if self.applied(_kind(request), request.name) is None:
                 return
             time.sleep(_POLL_SECONDS)
+
+    def _state_in(self, resource: Mapping[str, Any], request: RunRequest) -> dict[str, Any] | None:
+        """None while the request is still an annotation. A run that has dropped out of status is in the store."""
+        runs = resource.get("status", {}).get("runs", [])
+        state: dict[str, Any] | None = next((each for each in runs if each["run"] == request.run), None)
+        if state or RUN_ANNOTATION + request.run in resource["metadata"].get("annotations", {}):
+            return state
+        if stored := Journal.of(self.store, request).report():
+            return {"run": request.run, "phase": stored.phase}
+        raise ShardflowError(f"another apply of '{request.name}' removed this request before it started: run it again")
 
 
 def _kind(request: RunRequest) -> str:

@@ -11,9 +11,11 @@ from typing import Any
 from shardflow.api.base import is_resource_name
 from shardflow.api.manifests import Document, Manifests, parse_manifests, relocated
 from shardflow.api.runs import ENDED, RunReport, RunRequest
+from shardflow.api.workflow import WorkflowSpec
 from shardflow.datasets.sources.template import escape
 from shardflow.errors import InputError
-from shardflow.execution.journal import find_run, history
+from shardflow.execution.journal import RUNS, find_run, history
+from shardflow.planning.triggers import check_trigger_cycle
 from shardflow.store.objects import Store
 from shardflow.workspace.base import Watch, Workspace
 
@@ -51,6 +53,7 @@ class Laptop(Workspace):
 
     def apply(self, manifests: Manifests, requests: Sequence[RunRequest]) -> None:
         self.store.prepare()
+        self._apply_lifecycles(manifests)
         files = sorted({str(document.path.resolve()) for document in manifests.documents})
         for document in manifests.documents:
             if document.kind in _KEPT_KINDS and is_resource_name(document.name):
@@ -61,7 +64,18 @@ class Laptop(Workspace):
         from shardflow.execution.local import run_here
 
         request = request.model_copy(update={"created_at": datetime.now(UTC)})
-        return run_here(self.store, request, manifests.secrets, watch)
+        spec = request.workflow
+        if spec and (spec.history.ttl or len(self.store.folders(f"{RUNS}/{request.name}")) >= spec.history.limit):
+            from shardflow.workspace.lifecycles import record_runs
+
+            record_runs(self.store)
+        report = run_here(self.store, request, manifests.secrets, watch)
+        as_triggered = not (request.options.parameters or request.options.resumes or request.attempt)
+        if spec and spec.trigger_datasets and as_triggered and report.phase == "Succeeded":
+            from shardflow.workspace.lifecycles import satisfy_trigger
+
+            satisfy_trigger(self.store, request.name, request.created_at)
+        return report
 
     def cancel(self, workflow: str, run: str | None) -> str:
         going = [journal.run for journal, report in history(self.store, workflow) if report.phase not in ENDED]
@@ -69,6 +83,23 @@ class Laptop(Workspace):
         if report.phase in ENDED or journal.cancel("cancelled from the command line").phase != "Cancelled":
             raise InputError(f"run {journal.run} of '{workflow}' has already ended")
         return journal.run
+
+    def _apply_lifecycles(self, manifests: Manifests) -> None:
+        """Leaves the life-cycle log alone unless a model or a data trigger is involved."""
+        names = [Path(entry.key).stem for entry in self.store.entries(_key("Workflow", "").rpartition("/")[0])]
+        applied = {name: (self.applied("Workflow", name) or {}).get("spec", {}) for name in names}
+        triggered = {
+            name: WorkflowSpec.parse(spec, f"Workflow '{name}'")
+            for name, spec in applied.items()
+            if (spec.get("trigger") or {}).get("datasets")
+        }
+        involved = [name for name, spec in manifests.workflows.items() if spec.trigger_datasets or name in triggered]
+        if manifests.models or involved:
+            from shardflow.workspace.lifecycles import apply_locally
+
+            for name in involved:
+                check_trigger_cycle(name, triggered | manifests.workflows)
+            apply_locally(self.store, manifests)
 
     def _stored(self, kind: str, name: str) -> dict[str, Any] | None:
         try:
