@@ -87,7 +87,7 @@ spec:
                       additionalProperties:
                         type: object
                         description: 'Where one input comes from: exactly one of dataset,
-                          task, file and input.'
+                          task, file, input and stream.'
                         properties:
                           format:
                             type: string
@@ -148,6 +148,12 @@ spec:
                             type: string
                             description: In a workflow that another calls, the caller's
                               input of this name.
+                          stream:
+                            type: string
+                            enum:
+                            - object
+                            description: In a workflow with a stream, each object's
+                              file. The task then runs once for each.
                           where:
                             type: string
                             description: A SQL condition on the rows, which may use
@@ -440,7 +446,7 @@ spec:
                       additionalProperties:
                         type: object
                         description: 'Where one input comes from: exactly one of dataset,
-                          task, file and input.'
+                          task, file, input and stream.'
                         properties:
                           format:
                             type: string
@@ -501,6 +507,12 @@ spec:
                             type: string
                             description: In a workflow that another calls, the caller's
                               input of this name.
+                          stream:
+                            type: string
+                            enum:
+                            - object
+                            description: In a workflow with a stream, each object's
+                              file. The task then runs once for each.
                           where:
                             type: string
                             description: A SQL condition on the rows, which may use
@@ -790,6 +802,113 @@ spec:
                       or https://.
                 x-kubernetes-preserve-unknown-fields: true
                 nullable: true
+              stream:
+                type: object
+                description: Runs the tasks on each object of a source as it arrives.
+                required:
+                - source
+                properties:
+                  source:
+                    type: object
+                    description: Where objects come from.
+                    properties:
+                      uri:
+                        type: string
+                        minLength: 1
+                        maxLength: 2048
+                        description: A path relative to the manifest, or s3://. Each
+                          file is one object, and `{x}` captures one of its keys.
+                      secretRef:
+                        type: object
+                        description: For s3://, holds AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY
+                          and optionally AWS_REGION and AWS_ENDPOINT_URL.
+                        required:
+                        - name
+                        properties:
+                          name:
+                            type: string
+                            description: The Secret's name.
+                      watch:
+                        type: boolean
+                        description: Keeps following the uri until the run is cancelled.
+                      settle:
+                        type: string
+                        description: In a watched folder, a file is taken once it
+                          has not changed for this long.
+                      producer:
+                        type: object
+                        description: Takes what producers send, until one ends the
+                          stream.
+                        required:
+                        - keys
+                        properties:
+                          keys:
+                            type: array
+                            description: The attributes that together name one object.
+                            minItems: 1
+                            maxItems: 16
+                            items:
+                              type: string
+                  burst:
+                    type: object
+                    description: Which objects belong together.
+                    properties:
+                      by:
+                        x-kubernetes-preserve-unknown-fields: true
+                        description: The keys that a burst's objects share. Without
+                          any, all objects are one burst.
+                      closeAfter:
+                        type: string
+                        description: While the source is followed, a burst is complete
+                          once nothing has joined it for this long.
+                      deadline:
+                        type: string
+                        description: A burst not committed this long after its first
+                          object arrived counts as missed. It is still finished.
+                  migration:
+                    type: boolean
+                    description: Whether a worker that runs out of objects takes some
+                      from another.
+                  groups:
+                    type: array
+                    description: Splits the workers into groups. An object moves between
+                      groups only when its own has none to spare.
+                    maxItems: 32
+                    items:
+                      type: object
+                      description: Workers that are near each other, such as those
+                        of one site or node pool.
+                      required:
+                      - name
+                      properties:
+                        name:
+                          type: string
+                          description: Steps find it in SHARDFLOW_GROUP.
+                        max:
+                          type: integer
+                          minimum: 1
+                          maximum: 1000
+                          description: The most workers in this group. `workers.max`
+                            bounds all groups together.
+                        resources:
+                          type: object
+                          description: Overrides workers.resources.
+                          properties:
+                            requests:
+                              type: object
+                              description: What the pod is guaranteed.
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
+                            limits:
+                              type: object
+                              description: What the pod may not exceed.
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
+                        podTemplate:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                          description: Takes the place of workers.podTemplate.
               trigger:
                 type: object
                 description: Starts runs on a schedule or on new data, rather than

@@ -9,6 +9,7 @@ from pydantic import Field, JsonValue
 
 from shardflow.api.base import Model, ResourceName
 from shardflow.api.dataset import DatasetSpec
+from shardflow.api.stream import StreamReport
 from shardflow.api.workflow import WorkflowSpec
 
 Phase = Literal["Pending", "Running", "Succeeded", "Failed", "Cancelled"]
@@ -124,7 +125,8 @@ class RunReport(Model):
     workers: int = 0
     """The most workers that were connected at once."""
     migrations: int = 0
-    """Partitions that moved to another worker because theirs was lost."""
+    """Objects of a stream that one worker took from another, and partitions that moved because theirs was lost."""
+    stream: StreamReport | None = None
     tasks: dict[str, TaskReport] = Field(default_factory=dict)
     activities: dict[str, TaskReport] = Field(default_factory=dict)
     """Work that is no task: `ingest DATASET` and `publish DATASET`."""

@@ -20,7 +20,7 @@ OneOrMore = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_typ
 
 
 class Input(ReadOptions):
-    """Where one input comes from: exactly one of dataset, task, file and input."""
+    """Where one input comes from: exactly one of dataset, task, file, input and stream."""
 
     dataset: ResourceName | None = None
     """A dataset, at the version it has when the run starts."""
@@ -32,6 +32,8 @@ class Input(ReadOptions):
     """A file or folder: a path relative to the manifest, s3:// or https://."""
     input: Identifier | None = None
     """In a workflow that another calls, the caller's input of this name."""
+    stream: Literal["object"] | None = None
+    """In a workflow with a stream, each object's file. The task then runs once for each."""
     where: str | None = None
     """A SQL condition on the rows, which may use `$parameters`. Files that cannot match are not read."""
     columns: list[str] | None = None
@@ -39,7 +41,7 @@ class Input(ReadOptions):
 
     @model_validator(mode="after")
     def _check_origin(self) -> Self:
-        self._exactly_one_of("dataset", "task", "file", "input")
+        self._exactly_one_of("dataset", "task", "file", "input", "stream")
         if self.port and not self.task:
             raise ValueError("port names an output of a task: set task too")
         return self

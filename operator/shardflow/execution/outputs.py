@@ -58,7 +58,7 @@ class Outputs(AsyncExitStack):
         assert self._request.workflow
         self._prepared = []
         for name, output in self._request.workflow.outputs.items():
-            if not output.dataset or results[name].skipped:
+            if not output.dataset or name not in results or results[name].skipped:
                 continue
             with self._run.tracker.activity(f"publish {output.dataset}") as tally:
                 step = Step(self._run.pool, self._run.tracker, self._run.workers, tally)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from shardflow.api.runs import DatasetReport, Failure, Phase, RunReport, RunRequest, TaskPhase, TaskReport
+from shardflow.api.stream import StreamReport
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Tracker:
         self.activities: dict[str, Tally] = {}
         self.datasets: dict[str, DatasetReport] = {}
         self.input_bytes = self.workers = self.migrations = 0
+        self.stream: Callable[[], StreamReport | None] = lambda: None
         self.started_at = datetime.now(UTC)
         self._request = request
         self._task_starts: dict[str, float] = {}
@@ -46,7 +48,7 @@ class Tracker:
 
     def end(self, task: str, phase: TaskPhase) -> None:
         self.tasks[task].phase = phase
-        self.tasks[task].makespan_seconds = time.monotonic() - self._task_starts.get(task, time.monotonic())
+        self.tasks[task].makespan_seconds = time.monotonic() - self._task_starts[task] if task in self._task_starts else 0
         self.changed()
 
     @contextmanager
@@ -91,6 +93,7 @@ class Tracker:
             input_bytes=self.input_bytes,
             workers=self.workers,
             migrations=self.migrations,
+            stream=self.stream(),
             tasks={name: TaskReport(**vars(tally)) for name, tally in self.tasks.items()},
             activities={name: TaskReport(**vars(tally)) for name, tally in self.activities.items()},
             datasets=self.datasets,

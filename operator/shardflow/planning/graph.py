@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 from shardflow.api.task import DEFAULT_PORT, Input, Task
 from shardflow.api.workflow import MOST_TASKS, WorkflowSpec
 from shardflow.errors import InputError, suggest
+from shardflow.planning.streaming import Level, check_outputs, level_of
 
 MOST_NESTED_CALLS = 10
 EXIT_PARAMETERS = ("run_id", "run_phase", "run_message")
@@ -26,6 +27,7 @@ class Node:
     """The inputs that Map or Reduce splits."""
     ports: tuple[str, ...]
     inner: "Graph | None" = None
+    level: Level = "once"
 
     def port(self, named: str | None) -> str:
         return named or self.ports[0]
@@ -59,7 +61,11 @@ def build_graph(spec: WorkflowSpec, called: Mapping[str, WorkflowSpec]) -> Graph
     """Raises InputError, naming the task, unless the workflow can run."""
     builder = _Builder(called)
     steps = builder.steps(spec, spec.tasks, _Caller())
-    graph = Graph(spec, steps, builder.steps(spec, spec.on_exit, _Caller()))
+    if spec.stream:
+        check_outputs(spec.outputs, {name: node.level for name, node in steps.items()}, spec.stream)
+        if all(node.level == "once" for node in steps.values()):
+            raise InputError("no task reads the stream: give one an input {stream: object}")
+    graph = Graph(spec, steps, builder.steps(spec.model_copy(update={"stream": None}), spec.on_exit, _Caller()))
     if len(graph.nodes) != sum(1 for _ in graph._walk()):
         [(name, _)] = Counter(node.name for node in graph._walk()).most_common(1)
         raise InputError(f"two tasks are named '{name}': rename one")
@@ -110,9 +116,12 @@ class _Builder:
                 raise InputError(
                     f"the calling task has no input '{source.input}': {suggest(source.input, caller.task.inputs)}"
                 )
+        level = level_of(task, (earlier[name].level for name in _needs(task)), spec.stream)
+        if level == "object":
+            task, caller = task.model_copy(update={"map": None}), replace(caller, is_split=True)
         inner = self._inner(task, caller) if task.workflow else None
         ports = tuple(inner.spec.outputs if inner else task.outputs) or (DEFAULT_PORT,)
-        return Node(caller.prefix + task.name, task, _needs(task), _over(task, earlier), ports, inner)
+        return Node(caller.prefix + task.name, task, _needs(task), _over(task, earlier), ports, inner, level)
 
     def _inner(self, task: Task, caller: _Caller) -> Graph:
         assert task.workflow
@@ -126,6 +135,8 @@ class _Builder:
         spec = self.called[name]
         for parameter in task.workflow.parameters.keys() - spec.parameters.keys():
             raise InputError(f"workflow '{name}' has no parameter '{parameter}': {suggest(parameter, spec.parameters)}")
+        if spec.stream:
+            raise InputError(f"workflow '{name}' is a stream, which only runs on its own")
         if spec.on_exit:
             raise InputError(f"workflow '{name}' has exit handlers, which only a run has: move them to this workflow")
         inside = _Caller(task, f"{caller.prefix}{task.name}/", stack, caller.is_split or task.is_split)
@@ -214,6 +225,8 @@ def _over(task: Task, earlier: Mapping[str, Node]) -> tuple[str, ...]:
 
 
 def _may_be_keyed(source: Input, earlier: Mapping[str, Node]) -> bool:
+    if source.task and earlier[source.task].level == "object":
+        return True
     producer = earlier[source.task].task if source.task else None
     return not source.file if producer is None else bool(producer.is_split or producer.keys or producer.workflow)
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from shardflow.api.runs import RunRequest
-from shardflow.api.source import SOURCE_SECRET_KEYS
+from shardflow.api.source import SOURCE_SECRET_KEYS, Source
+from shardflow.api.stream import StreamSource
 from shardflow.api.task import Task
 from shardflow.api.workflow import WorkflowSpec
 
@@ -43,7 +44,7 @@ def config_map_names(spec: WorkflowSpec, called: Mapping[str, WorkflowSpec]) -> 
 def secret_references(request: RunRequest) -> list[SecretReference]:
     tasks = _tasks(request.workflow, request.called) if request.workflow else ()
     of_tasks = (env.value_from.secret_key_ref for task in tasks for env in task.env if env.value_from)
-    of_sources = (spec.source.secret_ref for spec in request.datasets.values() if spec.source)
+    of_sources = (source.secret_ref for source in _sources(request))
     return sorted(
         {SecretReference(value.name, value.key, False) for value in of_tasks}
         | {SecretReference(secret.name, key, True) for secret in of_sources if secret for key in SOURCE_SECRET_KEYS}
@@ -52,7 +53,7 @@ def secret_references(request: RunRequest) -> list[SecretReference]:
 
 def local_paths(request: RunRequest) -> list[str]:
     """The locations that mean something only on the machine that holds the manifest."""
-    locations = [spec.source.uri for spec in request.datasets.values() if spec.source]
+    locations = [source.uri for source in _sources(request) if source.uri]
     if request.workflow:
         locations += [
             p.file for task in _tasks(request.workflow, request.called) for p in task.inputs.values() if p.file
@@ -60,6 +61,12 @@ def local_paths(request: RunRequest) -> list[str]:
         codes = [spec.code for spec in (request.workflow, *request.called.values()) if spec.code]
         locations += [location for code in codes if (location := code.path or code.uri)]
     return [location for location in locations if "://" not in location]
+
+
+def _sources(request: RunRequest) -> Iterator[Source | StreamSource]:
+    yield from (spec.source for spec in request.datasets.values() if spec.source)
+    if request.workflow and request.workflow.stream:
+        yield request.workflow.stream.source
 
 
 def _tasks(spec: WorkflowSpec, called: Mapping[str, WorkflowSpec]) -> Iterator[Task]:
