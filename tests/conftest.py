@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from shardflow.store.objects import Store
+from tests.project import Project
 from tests.support import missing
 
 settings.register_profile(
@@ -75,3 +76,21 @@ def s3_store(minio, monkeypatch):
 @pytest.fixture(params=["store", "s3_store"])
 def any_store(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
+
+
+@pytest.fixture
+def any_project(tmp_path, any_store):
+    return Project(tmp_path, any_store.url)
+
+
+@pytest.fixture(scope="session")
+def shell_image():
+    """An image with a shell, which Docker or Podman already has."""
+    if not (image := os.environ.get("SHARDFLOW_TEST_SHELL_IMAGE")):
+        missing("an image for container bodies (SHARDFLOW_TEST_SHELL_IMAGE)")
+    return image

@@ -12,6 +12,7 @@ import click
 from shardflow.cli.options import Place, place_options
 from shardflow.cli.text import printable
 from shardflow.errors import InputError, ShardflowError
+from shardflow.startup import without_pandas
 
 _COMMANDS = {
     "running": ("run", "resume", "cancel"),
@@ -52,6 +53,7 @@ def kubectl_main() -> NoReturn:
 
 
 def _run(name: str, place: Place) -> NoReturn:
+    without_pandas()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         commands(prog_name=name, obj=place)

@@ -65,7 +65,7 @@ def _write_json(tables: Iterable[pa.Table], sink: IO[bytes], as_list: bool) -> N
 
 
 def _json_lines(batch: pa.RecordBatch) -> bytes:
-    """JSON has no NaN or infinity, so they become null. Bytes become base64, and decimals text."""
+    """JSON has no NaN or infinity, so they become null. Bytes become base64, and maps lists of entries."""
     import polars as pl
 
     frame = pl.DataFrame(batch)
@@ -78,6 +78,8 @@ def _encoded(column: Any, kind: Any) -> Any:
 
     if kind == pl.Binary:
         return column.bin.encode("base64")
+    if kind == pl.Map:
+        return _encoded(column.map.entries(), pl.List(pl.Struct({"key": kind.key, "value": kind.value})))
     if kind == pl.List:
         return column.list.eval(_encoded(pl.element(), kind.inner))
     if kind == pl.Struct:

@@ -74,7 +74,9 @@ async def take_in(
 
     results = dict(zip(batches, await read(batches, reading), strict=True))
     found = [schema for result in results.values() for schema in result.schemas]
-    schema = _combined(stored, found, reading, may_become_text)
+    captured = {name.lower() for file in files[:1] for name in file.captures}
+    leading = pa.schema((c.name, pa.null()) for columns in found[:1] for c in columns if c.name.lower() in captured)
+    schema = _combined(stored, [leading, *found], reading, may_become_text)
     unsettled = [batch for batch, result in results.items() if _differs(result.schemas, schema, reading.layout.keys)]
     settled = {column.name: column.type for column in schema if not pa.types.is_null(column.type)}
     results |= zip(unsettled, await read(unsettled, replace(reading, types=settled)), strict=True)
@@ -118,6 +120,7 @@ def _read_batch(
             _note_spans(intake.spans, np.asarray(rows[ORIGIN]), where)
 
     for number, file in files.items():
+        columns: dict[str, pa.DataType] = {}
         for nth, rows in enumerate(read_rows(scratch, file, reading, chunk_bytes)):
             if nth or waiting_bytes > chunk_bytes:  # a file's chunks must reach the spills in order
                 spill_waiting()
@@ -125,9 +128,15 @@ def _read_batch(
             if not any(rows.schema.equals(seen, check_metadata=True) for seen in intake.schemas):
                 intake.schemas.append(rows.schema)
             if rows.num_rows:
-                _check(rows, file, reading)
+                require_matching(rows, reading.required, file.name)
+                columns |= dict.fromkeys(rows.column_names, pa.null())
+                for key in set(reading.layout.keys) - set(rows.column_names):  # it may come later in the file
+                    rows = rows.append_column(key, pa.nulls(rows.num_rows))
                 waiting.setdefault(rows.schema.serialize().to_pybytes(), []).append(with_origin(rows, -number - 1))
                 waiting_bytes += data_size(rows)
+        if columns:
+            require_columns(pa.schema(columns), reading.layout.keys, "key", file.name)
+            require_columns(pa.schema(columns), [*filter(None, [reading.layout.scalar])], "scalar", file.name)
     spill_waiting()
     return intake
 
@@ -140,17 +149,10 @@ def read_rows(scratch: Scratch, file: SourceFile, reading: Reading, chunk_bytes:
             )
             return
         row = store_files(scratch.store, [(path, file.name, file.name)])
-        captured = captured_columns(file, names=reading.names, types=reading.types)
+        captured = captured_columns(file, reading.options, names=reading.names, types=reading.types)
         if clash := set(captured.column_names) & set(row.column_names):
             raise InputError(f"{{{min(clash)}}} is a column that describes each file: capture under another name")
         yield pa.Table.from_arrays(captured.columns + row.columns, schema=pa.schema([*captured.schema, *row.schema]))
-
-
-def _check(rows: pa.Table, file: SourceFile, reading: Reading) -> None:
-    require_columns(rows.schema, reading.layout.keys, "key", file.name)
-    if reading.layout.scalar:
-        require_columns(rows.schema, [reading.layout.scalar], "scalar", file.name)
-    require_matching(rows, reading.required, file.name)
 
 
 def _note_spans(spans: dict[int, Span], origins: np.ndarray, where: np.ndarray) -> None:

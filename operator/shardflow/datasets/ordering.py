@@ -122,6 +122,7 @@ def _ranks(column: pa.ChunkedArray) -> tuple[NDArray[np.int64], int]:
         low, high = int(values.min()), int(values.max())
         if high - low < 1 << 31:
             return values - low, high - low + 1
-    encoded = column.dictionary_encode("encode").combine_chunks()
-    ranks = np.asarray(pc.rank(encoded.dictionary, tiebreaker="dense"), np.int64) - 1
-    return ranks[np.asarray(encoded.indices)], len(ranks)
+    encoded = column.dictionary_encode().combine_chunks()
+    count = len(encoded.dictionary)
+    ranks = np.append(np.asarray(pc.rank(encoded.dictionary, tiebreaker="dense"), np.int64) - 1, count)
+    return ranks[np.asarray(encoded.indices.fill_null(count) if column.null_count else encoded.indices)], count + 1

@@ -3,6 +3,7 @@
 import asyncio
 import zipfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from shardflow.datasets.blobs import BLOBS, FILE_SCHEMA, store_files, store_tree
 from shardflow.datasets.collection import Collection
 from shardflow.datasets.partitioning import write_collection
 from shardflow.datasets.sources.listing import SourceFile, list_source, local_copy
+from shardflow.datasets.sources.template import is_web, parse
 from shardflow.datasets.spans import pack
 from shardflow.errors import InputError
 from shardflow.execution.context import Run
@@ -55,11 +57,17 @@ def _location(code: Code) -> str:
 
 async def _ship_files(run: Run, step: Step, location: str) -> Collection:
     uri, credentials = run.locate(location)
-    files = await asyncio.to_thread(list_source, uri, credentials, "file")
-    is_one_file = len(files) == 1 and uri.partition("?")[0].endswith("/" + files[0].name)
+    files, is_one_file = await asyncio.to_thread(_listed, uri, credentials)
     lots = [files[first:end] for first, end in pack([f.size + _COST_OF_A_FILE for f in files], run.partition_size())]
     tables = await step.map([partial(_upload, lot, credentials, is_one_file) for lot in lots], 0, 1)
     return await _collect(run, step, pa.concat_tables(tables))
+
+
+def _listed(uri: str, credentials: Mapping[str, str]) -> tuple[list[SourceFile], bool]:
+    """The files, named from within the folder that `uri` names; and whether it names just one file."""
+    files = list_source(uri, credentials, "file")
+    named = files[0].name if is_web(uri) else parse(uri).literal
+    return [replace(file, name=file.name.removeprefix(f"{named}/")) for file in files], named == files[0].name
 
 
 async def _collect(run: Run, step: Step, files: pa.Table) -> Collection:
@@ -106,7 +114,7 @@ def _upload_texts(texts: Mapping[str, str], scratch: Scratch) -> pa.Table:
 
 
 def _upload_code(uri: str, credentials: Mapping[str, str], scratch: Scratch) -> pa.Table:
-    files = [file for file in list_source(uri, credentials, "file") if "__pycache__" not in Path(file.name).parts]
+    files = [file for file in _listed(uri, credentials)[0] if "__pycache__" not in Path(file.name).parts]
     _require_small(sum(file.size for file in files))
     if len(files) != 1 or not files[0].name.endswith(".zip"):
         return _upload(files, credentials, False, scratch) if files else FILE_SCHEMA.empty_table()

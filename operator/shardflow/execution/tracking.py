@@ -48,7 +48,9 @@ class Tracker:
 
     def end(self, task: str, phase: TaskPhase) -> None:
         self.tasks[task].phase = phase
-        self.tasks[task].makespan_seconds = time.monotonic() - self._task_starts[task] if task in self._task_starts else 0
+        self.tasks[task].makespan_seconds = (
+            time.monotonic() - self._task_starts[task] if task in self._task_starts else 0
+        )
         self.changed()
 
     @contextmanager

@@ -1,0 +1,151 @@
+"""A result never depends on the number of partitions or workers."""
+
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from tests.project import Project, python, workflow
+
+SCHEMA = pa.schema({"a": pa.int64(), "b": pa.string(), "g": pa.string(), "x": pa.int64()})
+ROWS = {"t": {"dataset": "rows"}}
+TASKS = [
+    {"name": "sql-map", "inputs": ROWS, "map": {}, "sql": "SELECT a, b, sum(x * (_row + 1)) FROM t GROUP BY ALL"},
+    {"name": "sql-rows", "inputs": ROWS, "map": {}, "sql": "SELECT a, b, x FROM t WHERE x % 2 = 0"},
+    {"name": "in-place", "inputs": ROWS, "reduce": {"by": "a"}, "sql": "SELECT a, list(x) FROM t GROUP BY a"},
+    {"name": "combined", "inputs": ROWS, "reduce": {"by": "g"}, "sql": "SELECT g, count(*), max(x) FROM t GROUP BY g"},
+    {"name": "shuffled", "inputs": ROWS, "reduce": {"by": "g"}, "sql": "SELECT g, list(x) FROM t GROUP BY g"},
+    {"name": "plain", "inputs": ROWS, "sql": "SELECT coalesce(list(x), []) AS xs FROM t"},
+    {"name": "py-map", "inputs": ROWS, "map": {}, "python": python("def run(t): return {'xs': t['x'].to_list()}")},
+    {
+        "name": "py-reduce",
+        "inputs": ROWS,
+        "reduce": {"by": "g"},
+        "python": python("def run(t): return t.select('x').head(3)"),
+    },
+    {
+        "name": "join",
+        "inputs": {"left": {"task": "py-map"}, "right": {"task": "sql-rows"}},
+        "reduce": {"by": "b", "over": ["left", "right"]},
+        "python": python("def run(left, right): return {'left': len(left), 'right': len(right)}"),
+    },
+]
+FLOW = workflow(*TASKS, outputs={f"o{n}": {"task": t["name"], "dataset": t["name"]} for n, t in enumerate(TASKS)})
+
+
+def nulls_last(key):
+    return [(True, 0) if value is None else (False, value) for value in key]
+
+
+def grouped(rows, *columns):
+    groups = defaultdict(list)
+    for row in rows:
+        groups[tuple(row[column] for column in columns)].append(row[3])
+    return sorted(groups.items(), key=lambda group: nulls_last(group[0]))
+
+
+def expected(rows):
+    rows = sorted(rows, key=lambda row: nulls_last(row[:2]))
+    by_key, by_g = grouped(rows, 0, 1), grouped(rows, 2)
+    return {
+        "sql-map": [(*key, sum(x * n for n, x in enumerate(xs, 1))) for key, xs in by_key],
+        "sql-rows": [(a, b, x) for a, b, _, x in rows if x % 2 == 0],
+        "in-place": [(*key, xs) for key, xs in grouped(rows, 0)],
+        "combined": [(*key, len(xs), max(xs)) for key, xs in by_g],
+        "shuffled": [(*key, xs) for key, xs in by_g],
+        "plain": [([row[3] for row in rows],)],
+        "py-map": [(*key, xs) for key, xs in by_key],
+        "py-reduce": [(*key, x) for key, xs in by_g for x in xs[:3]],
+        "join": [
+            (b, sum(key[1] == b for key, _ in by_key), sum(x % 2 == 0 for x in xs)) for (b,), xs in grouped(rows, 1)
+        ],
+    }
+
+
+def check(rows, partition_size, workers, appends=1):
+    """Returns the number of partitions."""
+    with tempfile.TemporaryDirectory() as folder:
+        project = Project(Path(folder))
+        table = pa.Table.from_pylist([dict(zip(SCHEMA.names, row, strict=True)) for row in rows], SCHEMA)
+        for n in range(appends):
+            part = table[len(rows) * n // appends : len(rows) * (n + 1) // appends]
+            written = project.write("rows", part, ["a", "b"], partition_size)
+        report = project.run(FLOW, workers=workers)
+        assert {task["name"]: project.tuples(task["name"]) for task in TASKS} == expected(rows)
+        assert report.tasks["sql-map"].partitions == written.partitions
+        return written.partitions
+
+
+@pytest.mark.parametrize(("partitions", "workers"), [(1, 3), (2, 1), (127, 2), (128, 3), (129, 1), (257, 4)])
+def test_exact_partition_counts_with_null_keys_and_most_rows_on_one_key(partitions, workers):
+    keys = [(None, None), *((n // 3, [None, "", "k"][n % 3]) for n in range(partitions - 1))]
+    chosen = keys + [keys[-1]] * 9 * partitions
+    rows = [(*key, [None, "x", "y", "é"][n * 7 % 4], n * 37 % 101) for n, key in enumerate(chosen)]
+    assert check(rows[::2] + rows[1::2], 1, workers) == partitions
+
+
+@st.composite
+def skewed_rows(draw):
+    key = st.tuples(st.none() | st.integers(-3, 20), st.none() | st.sampled_from(["", "a", "b", "ü"]))
+    hot, share = draw(key), draw(st.sampled_from([0, 9]))
+    keys = draw(
+        st.permutations([k for key in draw(st.lists(key, min_size=5, max_size=25)) for k in [key] + [hot] * share])
+    )
+    return [(*key, draw(st.none() | st.sampled_from("pqr")), draw(st.integers(-50, 50))) for key in keys]
+
+
+@settings(max_examples=8)
+@given(skewed_rows(), st.sampled_from([1, 60, 200, 1000]), st.integers(1, 3), st.integers(1, 3))
+@example([], 1, 2, 1)
+def test_any_rows_in_any_partitions(rows, partition_size, workers, appends):
+    check(rows, partition_size, workers, appends)
+
+
+def test_rows_large_enough_for_files_and_indexed_spills():
+    rows = [(n * 31 % 40, f"b{n % 7}", f"g{n * 13 % 301}", n % 97) for n in range(40_000)]
+    assert check(rows, 100_000, 2, appends=2) > 8
+
+
+def test_only_a_reduce_whose_groups_are_scattered_shuffles(project):
+    rows = [{"a": n % 50, "b": str(n % 3), "g": str(n % 11), "x": n} for n in range(3000)]
+    project.write("rows", rows, ["a", "b"], 5000)
+    tasks = project.run(FLOW).tasks
+    assert [name for name in ("sql-map", "in-place", "shuffled", "py-reduce") if tasks[name].bytes_shuffled] == [
+        "shuffled",
+        "py-reduce",
+    ]
+
+
+@pytest.mark.parametrize("partition_size", [1, 10_000])
+def test_result_types_do_not_depend_on_which_keys_share_a_partition(project, partition_size):
+    project.write("rows", [{"k": k, "x": None if k == 0 else k} for k in range(4)], ["k"], partition_size)
+    body = python("""
+        import datetime, pandas as pd
+        def run(t: pd.DataFrame, k):
+            moment = datetime.date(2026, 1, 1) if k == 0 else datetime.datetime(2026, 1, 1, 12)
+            return {"type": str(t["x"].dtype), "mixed": [None, 1, 2.5, 3][k], "moment": moment}
+    """)
+    project.run(workflow({"name": "types", "inputs": ROWS, "map": {}, "python": body}), workers=1)
+    assert [(kind, mixed, moment.hour) for _, kind, mixed, moment in project.tuples()] == [
+        ("float64", None, 0),
+        ("int64", 1.0, 12),
+        ("int64", 2.5, 12),
+        ("int64", 3.0, 12),
+    ]
+
+
+def test_a_query_that_could_see_the_boundary_is_refused_before_any_task_runs(project):
+    project.write("rows", [{"k": 1, "x": 1}], ["k"])
+    touched = project.folder / "touched"
+    failure = project.fail(
+        workflow(
+            {"name": "first", "inputs": ROWS, "map": {}, "command": ["touch", str(touched)]},
+            {"name": "total", "inputs": {"t": {"task": "first"}}, "map": {}, "sql": "SELECT k FROM t LIMIT 1"},
+        )
+    )
+    assert "task 'total'" in failure.message
+    assert "LIMIT" in failure.message
+    assert not touched.exists()
