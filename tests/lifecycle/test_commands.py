@@ -15,7 +15,9 @@ from tests.lifecycle.helpers import ADMIN, FILES, TAPE, eventually, spec
 from shardflow.cli.main import commands
 from shardflow.cli.options import Place
 from shardflow.errors import InputError
+from shardflow.execution.journal import history
 from shardflow.lifecycle.access import namespace_token
+from shardflow.store.objects import Store
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "lifecycle"
 
@@ -116,6 +118,22 @@ def test_a_run_that_cannot_start_is_a_dead_letter_until_it_can():
     shardflow("lifecycle create files b")
     assert shardflow("get notes -o json") == [{"item": "a", "replica": 1}, {"item": "b", "replica": 1}]
     assert shardflow("lifecycle status -o json")["letters"] == []
+
+
+def test_a_run_whose_process_was_killed_is_taken_over_under_its_id(folder):
+    files = next(yaml.safe_load_all(Path("models.yaml").read_text()))
+    files["spec"]["handlers"] = [{"transition": "create", "workflow": "slow"}]
+    wait = 'test -e "$0" || { touch "$0"; sleep 5; }'
+    slow = {"runOnApply": False, "tasks": [{"name": "t", "command": ["sh", "-c", wait, str(folder / "started")]}]}
+    workflow = files | {"kind": "Workflow", "metadata": {"name": "slow"}, "spec": slow}
+    Path("files.yaml").write_text(yaml.safe_dump_all([files, workflow]))
+    shardflow("run files.yaml")
+    command = [Path(sys.executable).with_name("shardflow"), "lifecycle", "create", "files", "a"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        eventually((folder / "started").exists, 60)
+        process.kill()
+    shardflow("lifecycle serve --once")
+    assert [report.phase for _, report in history(Store(".shardflow"), "slow")] == ["Succeeded"]
 
 
 def test_the_provenance_example():

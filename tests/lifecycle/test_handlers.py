@@ -175,6 +175,16 @@ def test_a_file_counts_once_it_has_settled_and_a_refused_one_is_not_lost(service
         assert (service.counts("move")["Here"], service.counts("move")["Created"]) == (expected, 0)
 
 
+def test_a_change_that_the_model_refuses_shows_until_it_is_gone(service):
+    service.apply("move", spec(MOVE, collectors=[{"watch": "store://in", "publish": ["move"]}]))
+    service.store.put("in/a", b"x")
+    catch_up(service)
+    assert "'move' is not enabled" in service.status().problems["move: watch store://in"]
+    service.store.delete(["in/a"])
+    catch_up(service)
+    assert (service.status().problems, service.status().head) == ({}, 0)
+
+
 def test_bucket_notifications_arrive_long_before_the_next_listing(s3_store, tmp_path):
     with Service(tmp_path / "log", s3_store) as service:
         s3_store.put("in/first", b"x")

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from tests.lifecycle.helpers import ADMIN, FILES, Server, eventually, places, spec, transitions
 
+from shardflow.errors import StoreError
 from shardflow.lifecycle.access import namespace_token
 from shardflow.lifecycle.client import Client
 from shardflow.lifecycle.net import Refused
@@ -83,6 +84,20 @@ def test_timers_and_the_store_survive_a_restart(tmp_path, s3_store, minio):
         server.process.terminate()
         assert server.process.wait() == 0
     assert minio["AWS_SECRET_ACCESS_KEY"].encode() not in (tmp_path / "backup").read_bytes()
+
+
+def test_a_damaged_log_takes_down_no_other_namespace_and_can_be_restored(tmp_path, service):
+    service.create("files", "a")
+    service.back_up(tmp_path / "backup")
+    (folder := tmp_path / "data" / "namespaces" / "broken").mkdir(parents=True)
+    (folder / "log.sqlite").write_bytes(b"not a database" * 100)
+    with Server(tmp_path / "data") as server:
+        assert server.tenant("other").status().head == 0
+        with pytest.raises(StoreError, match="not a database"):
+            server.tenant("broken", patience=0).status()
+        server.admin("broken").remove_namespace()
+        server.admin("broken").restore(tmp_path / "backup")
+        assert places(server.tenant("broken"), "a") == {1: "Created"}
 
 
 def test_one_namespace_cannot_reach_another(server, remote, namespace):

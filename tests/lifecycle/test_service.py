@@ -1,5 +1,6 @@
 """What holds both in process and over HTTP."""
 
+import json
 import subprocess
 import sys
 import threading
@@ -52,7 +53,9 @@ def test_violations_are_refused_with_the_marking(lifecycles):
     assert refusal(lifecycles.create, "files", "a\nb")[0] == "Invalid"
     assert refusal(lifecycles.create, "files", "b", {"x": object()})[0] == "Invalid"
     assert refusal(lifecycles.create, "files", "b", {"x": "y" * 70_000})[0] == "TooLarge"
+    assert refusal(lifecycles.create, "files", "b", {"x": json.loads("[" * 40 + "]" * 40)})[0] == "TooLarge"
     assert lifecycles.status().head == 4
+    assert refusal(lifecycles.read, 5, [])[0] == "Expired"
 
 
 def test_weights_tags_and_guards(lifecycles):
@@ -247,6 +250,19 @@ def test_throttles_hold_in_every_window(service, clock):
         clock.now += 101
         catch_up(service)
         assert service.counts("samples")["Kept"] == left
+
+
+def test_throttled_timers_queue_rather_than_all_wake_at_once(service, clock):
+    service.apply("files", spec(FILES.replace("after: 30d", "after: 1s, limit: {count: 10, per: 10s}")))
+    service.publish_batch(
+        [{"model": "files", "item": str(n), "transition": t} for t in ("create", "store") for n in range(60)]
+    )
+    for _ in range(62):
+        clock.now += 1.001
+        catch_up(service)
+        with service.log.reading() as db:
+            assert db.execute("SELECT count(*) FROM items WHERE due < ?", [clock.now + 1.5]).fetchone()[0] <= 3
+    assert service.counts("files")["Terminated"] == 60
 
 
 def test_retention_keeps_items_and_never_hides_a_gap(service, clock):

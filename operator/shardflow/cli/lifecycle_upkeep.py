@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ import click
 
 from shardflow.cli import options
 from shardflow.cli.text import counted, printable, say, show_json, show_table
-from shardflow.errors import InputError
+from shardflow.errors import InputError, ShardflowError
 
 if TYPE_CHECKING:
     from shardflow.api.runs import RunReport
@@ -71,12 +72,19 @@ def collect(model: str, folder: Path, once: bool) -> None:
 
     lifecycles = opened()[1]
     collector, location = watching.folder_collector(lifecycles.model(model), folder)
+    look = partial(watching.collect, lifecycles, model, location, partial(watching.list_folder, folder, collector))
+    if once:
+        return look()
+    said = None
     with suppress(KeyboardInterrupt):
         while True:
-            watching.collect(lifecycles, model, location, lambda: watching.list_folder(folder, collector))
-            if once:
-                return
+            try:
+                look()
+            except (ShardflowError, OSError) as error:
+                if said != str(error):
+                    say(f"will try again: {(said := str(error))}")
             time.sleep(watching.listing_period(collector))
+    return None
 
 
 @click.command()

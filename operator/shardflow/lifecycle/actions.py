@@ -90,6 +90,8 @@ def act_on_object(handler: Handler, key: str, store: Store | None) -> None:
         sites[0].store.delete([sites[0].prefix + key])
         return
     source, target = sites
+    if source.store.uri(source.prefix) == target.store.uri(target.prefix):
+        raise InputError(f"from and to are both {source.store.uri(source.prefix)}: a copy needs a place of its own")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "object")
         source.store.download(source.prefix + key, path)

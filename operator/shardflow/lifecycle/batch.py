@@ -17,6 +17,7 @@ from shardflow.lifecycle.models import load_net, refuse_built_in
 from shardflow.lifecycle.net import Firing, Marking, Net, Refused, Timer, Token, first_marking
 
 _REFUSED_TIMER_RETRY = 10
+_DEEPEST = 32
 
 # Python's sqlite3 is slow to bind None, so in these rows '' and 0 stand for absent, and infinity for never due.
 ItemRow = tuple[str, str, str, str, int, float]
@@ -37,6 +38,17 @@ class _Outcome(NamedTuple):
 
 def encode(value: object) -> str:
     return to_json(value, inf_nan_mode="strings").decode()
+
+
+def _too_deep(attributes: object, text: str) -> bool:
+    """Attributes that could be stored but not parsed within a page of events would stop every subscriber."""
+    level: list[Any] = [attributes] if text.count("[") + text.count("{") > _DEEPEST else []
+    for _ in range(_DEEPEST):
+        if not level:
+            break
+        inner = (value for each in level for value in (each.values() if isinstance(each, dict) else each))
+        level = [value for value in inner if isinstance(value, dict | list | tuple)]
+    return bool(level)
 
 
 def decode_marking(text: str) -> Marking:
@@ -128,9 +140,9 @@ class Batch:
         if attributes := publication.get("attributes"):
             given = encode(attributes)
             merged = encode(from_json(merged) | attributes) if merged else given
-            if len(merged) > MOST_ATTRIBUTE_BYTES:
-                limit = MOST_ATTRIBUTE_BYTES >> 10
-                raise Refused("TooLarge", f"{model} '{item}': an item's attributes may take {limit} KiB in all")
+            if len(merged) > MOST_ATTRIBUTE_BYTES or (len(given) > 2 * _DEEPEST and _too_deep(attributes, given)):
+                limits = f"take {MOST_ATTRIBUTE_BYTES >> 10} KiB in all, and be nested {_DEEPEST} deep"
+                raise Refused("TooLarge", f"{model} '{item}': an item's attributes may {limits}")
         if outcome.special or publication.get("composeAs"):
             return self._publish_special(publication, row, outcome, given, merged, timer)
         return self._append(model, item, name, row, outcome, given, merged, key)
@@ -259,7 +271,7 @@ class Batch:
                 continue
             limit, source = net.transitions[timer.transition].limit, f"{model}: timer {timer.transition}"
             if limit and not limit.otherwise and (wait := self._throttled_for(model, timer.transition, limit)) > 0:
-                again.append(self.now + wait)
+                again.append(self._queue(model, timer.transition, limit, wait))
                 continue
             try:
                 self.publish({"model": model, "item": item, "transition": timer.transition}, timer)
@@ -270,6 +282,16 @@ class Batch:
                 record_problem(self.db, source, None)
                 return
         self._items[model][item] = self._dirty[model, item] = (*row[:5], min(again, default=math.inf))
+
+    def _queue(self, model: str, name: str, limit: Limit, wait: float) -> float:
+        """A time of its own for a throttled timer, or else all that wait would be looked at for each that fires."""
+        pace, slot = duration_in_seconds(limit.per) / limit.count, [model, f"{name} queue"]
+        if wait < pace / 2:
+            return self.now + wait
+        last = self.db.execute("SELECT time FROM throttles WHERE model = ? AND transition = ?", slot).fetchone()
+        turn = max(self.now + wait, last[0] + pace if last else 0)
+        self.db.execute("INSERT OR REPLACE INTO throttles VALUES (?, ?, 0, ?)", [*slot, turn])
+        return turn
 
     def flush(self) -> None:
         self.db.executemany(INSERT_EVENT, self._events)

@@ -6,7 +6,6 @@ from itertools import count
 from shardflow.api.lifecycle import CREATE, Collector
 from shardflow.errors import suggest
 from shardflow.lifecycle.batch import Batch
-from shardflow.lifecycle.log import record_problem
 from shardflow.lifecycle.messages import Change, Publication
 from shardflow.lifecycle.net import Refused
 
@@ -18,7 +17,9 @@ def observed(db: sqlite3.Connection, model: str, location: str, after: str) -> d
     return dict(db.execute(query, [model, location, after, _KEYS_PER_PAGE]))
 
 
-def observe(batch: Batch, model: str, location: str, changes: list[Change]) -> None:
+def observe(batch: Batch, model: str, location: str, changes: list[Change]) -> str | None:
+    """Returns why a change was refused, if one was. The next listing finds that change again."""
+    problem = None
     watched = {collector.watch: collector for collector in batch.net(model).spec.collectors if collector.watch}
     if location not in watched:
         raise Refused("Invalid", f"model '{model}' does not watch '{location}': {suggest(location, watched)}")
@@ -28,17 +29,16 @@ def observe(batch: Batch, model: str, location: str, changes: list[Change]) -> N
         etag, item = batch.db.execute(f"SELECT etag, item {where}", slot).fetchone() or (None, None)
         if etag != change.was or etag == change.etag:
             continue  # another watcher was first
-        problem = None
         try:
             with batch.all_or_nothing():
                 item = _follow(batch, model, watched[location], change, item)
-        except Refused as refusal:  # the next listing finds the change again
-            problem = None if refusal.reason == "Throttled" else str(refusal)
+        except Refused as refusal:
+            problem = problem if refusal.reason == "Throttled" else str(refusal)
         else:
             batch.db.execute(f"DELETE {where}", slot)
             if change.etag is not None:
                 batch.db.execute("INSERT INTO observed VALUES (?, ?, ?, ?, ?)", [*slot, change.etag, item])
-        record_problem(batch.db, f"{model}: object {change.key}", problem)
+    return problem
 
 
 def _follow(batch: Batch, model: str, collector: Collector, change: Change, item: str | None) -> str | None:

@@ -28,6 +28,7 @@ def apply(db: sqlite3.Connection, name: str, spec: LifecycleSpec) -> bool:
     db.execute("UPDATE models SET spec = ?, retry_at = 0 WHERE name = ?", [text, name])
     if _timed(old) != _timed(Net(spec)):
         db.execute("UPDATE items SET due = 0 WHERE model = ?", [name])  # the timers work out the true times
+        db.execute("DELETE FROM throttles WHERE model = ? AND ordinal = 0", [name])  # and queue again
     _forget_problems(db, name)
     return True
 

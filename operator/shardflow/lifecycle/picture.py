@@ -10,11 +10,13 @@ from statistics import fmean
 from typing import Literal
 
 from shardflow.api.lifecycle import LifecycleSpec
+from shardflow.errors import InputError
 from shardflow.lifecycle.placenet import PlaceNet, outline
 
 _ROW = 84
 _CHARACTER = 7.2
 _RADIUS = 20
+_MOST_STOPS = 100_000
 Point = tuple[float, float]
 
 
@@ -126,6 +128,8 @@ def _columns(graph: Graph) -> dict[Hashable, int]:
 def _lay_out(graph: Graph) -> tuple[dict[Hashable, Point], dict[tuple[str, str], list[Hashable]]]:
     """A long edge gets a stop of its own in each column it crosses, so that it runs through no node."""
     column_of = _columns(graph)
+    if sum(abs(column_of[head] - column_of[tail]) for tail, head in graph.edges) > _MOST_STOPS:
+        raise InputError(f"{graph.title} is too large to lay out: use -o dot, or draw less of it")
     routes: dict[tuple[str, str], list[Hashable]] = {}
     neighbours = defaultdict(list)
     for tail, head in graph.edges:

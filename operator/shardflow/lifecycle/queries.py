@@ -42,7 +42,9 @@ def read_page(db: sqlite3.Connection, after: int | None, selections: Iterable[Se
         gone = f"events {after + 1} to {pruned} have passed the log's retention"
         raise Refused("Expired", f"{gone}: read from {pruned}, or unsubscribe to start a subscription afresh")
     start, last = pruned if after is None else after, head(db)
-    end = max(start, min(last, start + _PAGE_SCAN))
+    if start > last:
+        raise Refused("Expired", f"the log ends at {last}, before {start}: if it was restored, subscribe again")
+    end = min(last, start + _PAGE_SCAN)
     filters = [selection.document() for selection in selections]
     wanted = " OR ".join(" AND ".join(f"{field} = ?" for field in fields) or "1" for fields in filters) or "1"
     rows = db.execute(

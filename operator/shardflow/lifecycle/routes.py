@@ -44,14 +44,16 @@ class Routes:
     def __init__(self, folder: Path, admin_token: str, settings: Settings) -> None:
         self._admin_token = admin_token
         self._loop = asyncio.get_running_loop()
+        self._closing = False
         self._order_waiters: set[asyncio.Event] = set()
         self._followers: Counter[str] = Counter()
-        self._turns: dict[Service, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_THREADS_PER_NAMESPACE))
+        self._turns: dict[Path, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_THREADS_PER_NAMESPACE))
         self.tenants = Tenants(folder, settings, self._wake_order_waiters)
         self._metrics = Metrics(self.tenants)
 
     def application(self) -> web.Application:
         app = web.Application(client_max_size=MOST_BODY_BYTES)
+        app.on_shutdown.append(self._end_waits)
         app.router.add_get("/healthz", self._health)
         app.router.add_get("/metrics", self._scrape)
         routes: list[tuple[str, str, Route]] = [
@@ -115,7 +117,7 @@ class Routes:
 
     async def _in_turn(self, service: Service, work: Callable[[], R]) -> R:
         """One busy namespace cannot occupy every thread."""
-        async with self._turns[service]:
+        async with self._turns[service.log.folder]:
             return await self._loop.run_in_executor(None, work)
 
     async def _operation(self, request: web.Request) -> web.Response:
@@ -138,7 +140,7 @@ class Routes:
         self._followers[namespace] += 1
         sent, lagged = -HEARTBEAT_SECONDS, False
         try:
-            while True:
+            while not self._closing:
                 grown.clear()
                 page = await self._in_turn(service, lambda: service.read(**arguments))
                 arguments["after"] = page.cursor
@@ -151,10 +153,10 @@ class Routes:
         except (ConnectionError, InputError, StoreError):
             if not response.prepared:
                 raise
-            return response  # the client connects again, and is told why
         finally:
             service.log.listeners.discard(wake)
             self._followers[namespace] -= 1
+        return response  # the client connects again, and is told if something is wrong
 
     async def _cloud_events(self, request: web.Request) -> web.Response:
         service, body, model = await self._service(request), await request.read(), request.match_info["model"]
@@ -206,7 +208,7 @@ class Routes:
             while True:
                 changed.clear()
                 orders = await asyncio.to_thread(self._pending_orders)
-                if orders.version != wait.seen or time.monotonic() >= deadline:
+                if orders.version != wait.seen or time.monotonic() >= deadline or self._closing:
                     return _json(to_json(orders))
                 await asyncio.sleep(0.05)  # however fast others publish
                 await _until(changed, deadline - time.monotonic())
@@ -222,6 +224,12 @@ class Routes:
         for waiter in list(self._order_waiters):
             if not waiter.is_set():
                 self._loop.call_soon_threadsafe(waiter.set)
+
+    async def _end_waits(self, _: web.Application) -> None:
+        self._closing = True
+        self._wake_order_waiters()
+        for service in list(self.tenants.services.values()):
+            service.log.notify()
 
     async def _health(self, _: web.Request) -> web.Response:
         return web.Response(text="ok\n")

@@ -26,7 +26,7 @@ async def serve(folder: Path, host: str, port: int, admin_token: str, settings: 
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop.set)
     routes = Routes(folder, admin_token, settings)
-    runner = web.AppRunner(routes.application(), access_log=None, shutdown_timeout=1)
+    runner = web.AppRunner(routes.application(), access_log=None, shutdown_timeout=10)
     await runner.setup()
     try:
         await web.TCPSite(runner, host, port).start()

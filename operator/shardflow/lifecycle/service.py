@@ -231,10 +231,12 @@ class Service(Publisher):
             return collectors.observed(db, model, location, after)
 
     @operation
-    def observe(self, model: Text, location: Text, changes: Annotated[list[Change], Field(max_length=1000)]) -> None:
-        """Publishes what a collector prescribes for these changes."""
+    def observe(
+        self, model: Text, location: Text, changes: Annotated[list[Change], Field(max_length=1000)]
+    ) -> str | None:
+        """Publishes what a collector prescribes for these changes, and says why if the model refused one."""
         with self.batch() as batch:
-            collectors.observe(batch, model, location, changes)
+            return collectors.observe(batch, model, location, changes)
 
     @admin_operation
     def set_trigger(

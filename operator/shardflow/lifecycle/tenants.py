@@ -1,5 +1,6 @@
 """The server's namespaces. Each has a log file, store and threads of its own, so none can see another's."""
 
+import logging
 import os
 import shutil
 import threading
@@ -11,12 +12,14 @@ from typing import Literal
 from pydantic import Field
 
 from shardflow.api.base import Model
+from shardflow.errors import ShardflowError
 from shardflow.lifecycle.access import is_namespace
 from shardflow.lifecycle.background import Background
 from shardflow.lifecycle.service import Service, Settings
 from shardflow.store.objects import Store
 
 _STORE_PATIENCE = 10
+_logger = logging.getLogger(__name__)
 
 
 class StoreAccess(Model):
@@ -41,7 +44,10 @@ class Tenants:
         folder.mkdir(parents=True, exist_ok=True)
         for path in sorted(folder.iterdir()):
             if path.is_dir() and is_namespace(path.name):
-                self.open(path.name)
+                try:
+                    self.open(path.name)
+                except ShardflowError as error:
+                    _logger.error("namespace %s is out of service: %s", path.name, error)
 
     def open(self, namespace: str) -> Service:
         with self._lock:
@@ -73,6 +79,7 @@ class Tenants:
         with self._lock:
             if self.services.pop(namespace, None):
                 self._stacks.pop(namespace).close()
+            if (self._folder / namespace).exists():
                 shutil.rmtree(self._folder / namespace)
 
     def close(self) -> None:

@@ -69,7 +69,7 @@ class _Verification:
         self.firing = [_Goal(name) for name in self.exact.enabling]
         self.ending = _Goal(None)
         self.growing: list[str] = []
-        self.deadlock_free = False
+        self.deadlock_free = self.not_live = False
 
     def verdict(self) -> Verdict:
         exact = self.exact
@@ -78,12 +78,12 @@ class _Verification:
         exact.deadline = self.deadline
         with suppress(OutOfBudget):
             if exact.complete:
-                self._note_fired()
+                self._note_sightings()
                 for goal in self._open_goals():
                     self._judge(goal, exact)
             else:
                 self._approximate()
-        self._note_fired()
+        self._note_sightings()
         dead = [goal.transition for goal in self.firing if goal.ever is False and goal.transition]
         return Verdict(
             bounded=True if exact.complete else False if self.growing else None,
@@ -121,7 +121,7 @@ class _Verification:
             with suppress(OutOfBudget):
                 while self.growing and self.exact.expanded < _FIRST_SAMPLE * 8**attempt:
                     self.exact.expand()
-            self._note_fired()
+            self._note_sightings()
             margin = 3**attempt
             spaces: dict[tuple[str, ...], StateSpace] = {}
             for goal in self._open_goals():
@@ -156,14 +156,17 @@ class _Verification:
         for number, state in enumerate(self.exact.states):
             if space.numbers[space.capped(state[column] for column in columns)] not in possible:
                 goal.always, goal.lost_at = False, number
+                self.not_live |= goal is not self.ending
                 return
 
-    def _note_fired(self) -> None:
+    def _note_sightings(self) -> None:
+        self.not_live |= bool(self.exact.stuck or self.exact.ended)
         for goal in self.firing:
             if goal.states(self.exact):
                 goal.ever = True
             elif self.exact.complete:
                 goal.ever = goal.always = False
+                self.not_live = True
 
     def _open_goals(self) -> Iterator[_Goal]:
         return filter(self._is_open, (self.ending, *self.firing))
@@ -171,10 +174,10 @@ class _Verification:
     def _is_open(self, goal: _Goal) -> bool:
         if goal is self.ending:
             return bool(self.net.final) and goal.always is None
-        return goal.ever is None or (goal.always is None and self._live() is None)
+        return goal.ever is None or (goal.always is None and not self.not_live)
 
     def _live(self) -> bool | None:
-        if self.exact.stuck or self.exact.ended or any(goal.always is False for goal in self.firing):
+        if self.not_live:
             return False
         return True if all(goal.always for goal in self.firing) else None
 

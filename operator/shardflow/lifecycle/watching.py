@@ -79,8 +79,9 @@ def collect(lifecycles: Lifecycles, model: str, location: str, listing: Callable
     found = listing()
     unusable = [key for key in found if not Change.accepts(key)]
     changes = list(differences(known, {key: found[key] for key in found.keys() - unusable}))
-    for start in range(0, len(changes), _CHANGES_AT_ONCE):
-        lifecycles.observe(model, location, changes[start : start + _CHANGES_AT_ONCE])
+    parts = (changes[start : start + _CHANGES_AT_ONCE] for start in range(0, len(changes), _CHANGES_AT_ONCE))
+    if problems := [problem for part in parts if (problem := lifecycles.observe(model, location, part))]:
+        raise InputError(problems[0])
     if unusable:
         raise InputError(f"{unusable[0]!a} cannot name an item, being too long or not plain text: rename it")
 
