@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: collectionaldatasets.shardflow.io
+  labels:
+    app.kubernetes.io/name: shardflow
   annotations:
     helm.sh/resource-policy: keep
 spec:

@@ -23,7 +23,8 @@ def spec(**fields):
 
 
 def request(**fields):
-    return RunRequest(name="report", run="run-1", workflow=spec(**fields))
+    image = fields.get("workers", {}).get("image", SETTINGS.image)
+    return RunRequest(name="report", run="run-1", workflow=spec(**fields), image=image)
 
 
 def pod(name, state=None, *, scheduled=True, phase="Running", task=None):

@@ -31,13 +31,13 @@ def deleted(plan):
 def test_scale_down_takes_pending_pods_first_and_connected_ones_only_when_drained(wanted, retired, expected):
     pulling = pod("pulling", {"waiting": {"reason": "ContainerCreating"}})
     pods = [pod("unscheduled", scheduled=False), pod("a"), pulling, pod("b")]
-    plan = plan_workers(pods, [WorkerDemand(wanted=wanted)], Progress(connected=["a", "b"], retired=retired))
+    plan = plan_workers(pods, [WorkerDemand(wanted=wanted)], Progress(connected=["a", "b"], retired=retired), set())
     assert deleted(plan) == expected
 
 
 def test_ended_and_vanished_workers_are_reported_and_replaced():
     killed = pod("a", {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}, phase="Failed")
-    plan = plan_workers([killed], [WorkerDemand(wanted=2)], Progress(connected=["a", "b"]))
+    plan = plan_workers([killed], [WorkerDemand(wanted=2)], Progress(connected=["a"]), {"b"})
     assert {name: ending.reason for name, ending in plan.ended.items()} == {"a": "OOMKilled", "b": "Deleted"}
     assert (plan.groups[0].missing, deleted(plan)) == (2, set())
 

@@ -103,8 +103,12 @@ def definition(kind: Kind) -> Schema:
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        # Deleting a definition deletes every resource of its kind, so `helm uninstall` must leave it.
-        "metadata": {"name": f"{kind.plural}.{GROUP}", "annotations": {"helm.sh/resource-policy": "keep"}},
+        "metadata": {
+            "name": f"{kind.plural}.{GROUP}",
+            "labels": {"app.kubernetes.io/name": "shardflow"},
+            # Deleting a definition deletes every resource of its kind, so `helm uninstall` must leave it.
+            "annotations": {"helm.sh/resource-policy": "keep"},
+        },
         "spec": {"group": GROUP, "scope": "Namespaced", "names": names, "versions": [version]},
     }
 

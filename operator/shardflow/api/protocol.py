@@ -1,6 +1,6 @@
 """What the operator, a run's pods and `kubectl shardflow` say to each other.
 
-A driver pod (`python -m shardflow.execution.pods.driver`) serves HTTPS on PROGRESS_PORT, to holders of the run's
+A driver pod (`python -m shardflow.execution.pods driver`) serves HTTPS on PROGRESS_PORT, to holders of the run's
 certificate only:
 
     PUT  /run               a RunRequest; repeating it is harmless; 409 while another run is going
@@ -10,8 +10,8 @@ certificate only:
     PUT  /jobs/NAME/INDEX   the output of the user's container at that index; it comes before the Job's notice
 
 The driver stays until it is deleted, so that a later run can use it again. Worker pods
-(`python -m shardflow.execution.pods.worker`) join it on SCHEDULER_PORT, and exit when it is gone. A container body's
-pod runs `python -m shardflow.execution.pods.job stage`, then the user's container, then `… job collect`, all with
+(`python -m shardflow.execution.pods worker`) join it on SCHEDULER_PORT, and exit when it is gone. A container body's
+pod runs `python -m shardflow.execution.pods job stage`, then the user's container, then `… job collect`, all with
 JOB_FOLDER mounted.
 """
 
@@ -87,7 +87,9 @@ class Notices(Model):
     fail: Failure | None = None
     """Fails the run, as when no worker could start."""
     suspend: bool | None = None
+    stand_in: bool | None = None
+    """While true, a quota allows no ordinary worker, so the driver is to do their work."""
     ended_workers: dict[str, str] = Field(default_factory=dict)
     """Kubernetes' reason, such as OOMKilled or Evicted, by worker pod."""
     ended_jobs: dict[str, Failure | None] = Field(default_factory=dict)
-    """By JobDemand.name: why the Job failed, or null if it completed."""
+    """By JobDemand.name: why the Job failed, with the index as its `key`, or null if it completed."""

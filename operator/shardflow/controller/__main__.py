@@ -4,6 +4,7 @@ kopf's handlers only wake a resource's loop, which compares what should exist wi
 """
 
 import asyncio
+import dataclasses
 import itertools
 import logging
 import os
@@ -25,7 +26,7 @@ from shardflow.controller.settings import Settings
 HTTP_PORT = 8080
 
 
-def _watches(manager: Manager) -> tuple[kopf.OperatorRegistry, kopf.OperatorSettings]:
+def _watches(manager: Manager, server: str) -> tuple[kopf.OperatorRegistry, kopf.OperatorSettings]:
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.scanning.disabled = True
@@ -34,7 +35,12 @@ def _watches(manager: Manager) -> tuple[kopf.OperatorRegistry, kopf.OperatorSett
     settings.networking.error_backoffs = itertools.repeat(1)
     settings.watching.server_timeout = 60
     settings.watching.client_timeout = 70
-    kopf.on.login(registry=registry)(kopf.login_with_service_account)
+
+    @kopf.on.login(registry=registry)
+    def log_in(**_: Any) -> kopf.ConnectionInfo | None:
+        """kopf would look the server up by name, and so stop with the cluster's DNS."""
+        account = kopf.login_with_service_account(settings=settings)
+        return account and dataclasses.replace(account, server=server)
 
     def watch_resources(loop_type: type[ResourceLoop[Any]]) -> None:
         api = Api.of(loop_type.kind)
@@ -79,7 +85,7 @@ async def main() -> None:
         await manager.start()
         http = await _serve_http(manager)
         resync = asyncio.create_task(manager.resync_forever())
-        registry, kopf_settings = _watches(manager)
+        registry, kopf_settings = _watches(manager, configuration.host)
         try:
             await kopf.operator(
                 registry=registry,

@@ -6,11 +6,9 @@ from typing import Any
 
 from shardflow.api.base import GROUP
 from shardflow.api.crds import DATASET
-from shardflow.api.dataset import DatasetSpec
-from shardflow.api.quantities import duration_in_seconds
+from shardflow.api.dataset import DatasetSpec, folder_of
 from shardflow.api.runs import DatasetReport, RunReport, RunRequest
 from shardflow.api.status import DatasetStatus, RunStatus
-from shardflow.api.workflow import Workers
 from shardflow.controller import intake, metrics
 from shardflow.controller.children import Owner
 from shardflow.controller.intake import Policy
@@ -18,7 +16,6 @@ from shardflow.controller.kube import PODS, is_deleted
 from shardflow.controller.outcome import Event, clip
 from shardflow.controller.resource_loop import ResourceLoop, Services
 from shardflow.controller.run_loop import RunLoop
-from shardflow.api.dataset import folder_of
 from shardflow.errors import InputError, StoreError
 from shardflow.store.objects import Store
 
@@ -46,9 +43,6 @@ class DatasetLoop(RunLoop[DatasetSpec, DatasetStatus]):
     def parse(self, spec: object) -> tuple[DatasetSpec, Policy]:
         parsed = DatasetSpec.parse(spec, "spec")
         return parsed, Policy(run_on_apply=parsed.source is not None)
-
-    def pending_deadline(self, spec: DatasetSpec) -> float:
-        return duration_in_seconds(Workers().pending_deadline)
 
     def idle(self) -> Event:
         return Event("Succeeded", "defined: `put` and workflows fill it")

@@ -17,7 +17,7 @@ from shardflow.api.protocol import CANCEL_ANNOTATION, RUN_ANNOTATION
 from shardflow.api.quantities import duration_in_seconds
 from shardflow.api.runs import Failure, RunOptions, new_run_id
 from shardflow.api.status import RunStatus, Schedule, Status, WorkflowStatus
-from shardflow.api.workflow import WorkflowSpec
+from shardflow.api.workflow import Workers, WorkflowSpec
 from shardflow.controller.outcome import CANCELLED, end
 from shardflow.controller.schedule import slots_after
 
@@ -34,6 +34,7 @@ class Policy:
     run_on_apply: bool
     suspend: bool = False
     concurrent: bool = False
+    pending_deadline: str = Workers().pending_deadline
 
 
 def spec_hash(spec: Mapping[str, Any]) -> str:

@@ -14,9 +14,10 @@ from shardflow.api.protocol import PROGRESS_PORT, Notices, Progress
 from shardflow.api.runs import RunRequest
 
 _LARGEST_ANSWER = 16 * 2**20
-_TIMEOUT = aiohttp.ClientTimeout(total=20, sock_connect=3)
+_TIMEOUT = aiohttp.ClientTimeout(total=8, sock_connect=3)
 _RETRY_AFTER = 0.03
-_LONGEST_SILENCE = 30
+_LONGEST_SILENCE = 24
+_FEWEST_FAILURES = 3
 _LONGEST_START = 120
 _BYTES_PER_SECOND = 2e6
 _VARIABLES = TypeAdapter(dict[str, str])
@@ -44,12 +45,14 @@ class DriverLink:
         self._notices = Notices()
         self._has_news = asyncio.Event()
         self._submitted = asyncio.Event()
+        self._failures = 0
         self._opened = self._last_sign_of_life = time.monotonic()
         self._tasks = [asyncio.create_task(self._follow()), asyncio.create_task(self._deliver())]
 
     @property
     def is_silent(self) -> bool:
-        return time.monotonic() - self._last_sign_of_life > _LONGEST_SILENCE
+        """Takes failed calls as well as time, which also passes while the operator itself is held up."""
+        return self._failures >= _FEWEST_FAILURES and time.monotonic() - self._last_sign_of_life > _LONGEST_SILENCE
 
     def tell(self, notices: Notices) -> None:
         self._notices = notices
@@ -77,22 +80,23 @@ class DriverLink:
             pause = min(0.5, _RETRY_AFTER + age / 100)  # a short run is followed closely, a long one cheaply
             try:
                 if not self._submitted.is_set():
-                    await self._call("PUT", "/run", self._request.model_dump_json(exclude_none=True).encode())
+                    # Without defaults, so that a driver from before an upgrade meets no field that it does not know.
+                    await self._call("PUT", "/run", self._request.model_dump_json(exclude_defaults=True).encode())
                     self._submitted.set()
                 answer = await self._call("GET", f"/progress?after={sequence}")
                 pause += len(answer) / _BYTES_PER_SECOND
                 progress = Progress.model_validate_json(answer)
-                self._last_sign_of_life, sequence = time.monotonic(), progress.sequence
+                self._last_sign_of_life, self._failures, sequence = time.monotonic(), 0, progress.sequence
                 if progress.report and progress.report.run == self._request.run and progress != self.progress:
                     self.progress = progress
                     self._wake()
             except LinkError as error:
-                self.last_error = str(error)
+                self.last_error, self._failures = str(error), self._failures + 1
                 refused = isinstance(error.__cause__, aiohttp.ClientConnectorError)
                 if refused and not self._submitted.is_set() and age < _LONGEST_START:
                     self._last_sign_of_life = time.monotonic()
             except ValueError:
-                self.last_error, pause = "its progress is not valid", pause + 1
+                self.last_error, self._failures, pause = "its progress is not valid", self._failures + 1, pause + 1
             await asyncio.sleep(pause)
 
     async def _deliver(self) -> None:

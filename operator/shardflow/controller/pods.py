@@ -53,6 +53,14 @@ class Manifests:
     def allotment(self, task: Task | None = None) -> Allotment:
         return Allotment.of(self._settings.resources, self.workers.resources, task.resources if task else None)
 
+    @property
+    def driver_can_work(self) -> bool:
+        return self._driver_allotment() == self.allotment()
+
+    def _driver_allotment(self) -> Allotment:
+        """Beside workers that are always there, a driver's GPU would sit idle."""
+        return self.allotment().without_devices() if self.workers.min else self.allotment()
+
     def fingerprint(self) -> str:
         """Equal for two runs when the pods of one can serve the other."""
         request = self._request
@@ -61,9 +69,7 @@ class Manifests:
         return hashlib.sha256(json.dumps(parts, sort_keys=True).replace(self._crew, "").encode()).hexdigest()[:16]
 
     def driver(self, memory: int | None) -> Object:
-        allotment = self.allotment().grown_to(memory, self.workers)
-        if self.workers.min:  # it will run no body, so a GPU would sit idle
-            allotment = allotment.without_devices()
+        allotment = self._driver_allotment().grown_to(memory, self.workers)
         return {
             "metadata": self._metadata(f"{self._crew}-driver", DRIVER, None),
             "spec": self._dask_spec(DRIVER, allotment, {}),
@@ -147,9 +153,9 @@ class Manifests:
         sizes = {protocol.SLOTS_VARIABLE: str(allotment.slots), protocol.MEMORY_VARIABLE: str(allotment.memory)}
         return {
             "name": name,
-            "image": self.workers.image or self._settings.image,
+            "image": self._request.image,  # also after an upgrade: a driver and its workers must match
             "imagePullPolicy": None if self.workers.image else self._settings.image_pull_policy,
-            "command": ["python", "-m", f"shardflow.execution.pods.{entry[0]}", *entry[1:]],
+            "command": ["python", "-m", "shardflow.execution.pods", *entry],
             "envFrom": [{"secretRef": {"name": protocol.STORE_SECRET}}],
             "env": [
                 _from_field(protocol.POD_NAME_VARIABLE, "metadata.name"),

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Generic, TypeVar
 
 from shardflow.api.base import Spec
+from shardflow.api.quantities import duration_in_seconds
 from shardflow.api.runs import Failure, RunReport, RunRequest
 from shardflow.api.status import Crew, RunStatus, Status
 from shardflow.controller import freezing, intake, metrics, outcome
@@ -13,6 +14,7 @@ from shardflow.controller.children import CREW_LABEL, Owner
 from shardflow.controller.intake import Policy
 from shardflow.controller.kube import CONFIG_MAPS, JOBS, PODS, annotations_of, is_deleted, label_of
 from shardflow.controller.outcome import Event
+from shardflow.controller.pods import workers_of
 from shardflow.controller.recovery import End, Replace
 from shardflow.controller.resource_loop import ResourceLoop, Services
 from shardflow.controller.supervisor import Finished, Supervisor, tasks_of
@@ -57,9 +59,6 @@ class RunLoop(ResourceLoop[StatusT], Generic[SpecT, StatusT]):
 
     @abstractmethod
     def observe_status(self, before: StatusT) -> None: ...
-
-    @abstractmethod
-    def pending_deadline(self, spec: SpecT) -> float: ...
 
     async def before_runs(self, now: datetime) -> float | None:
         """The kind's own part of a pass. Returns the seconds until it needs another."""
@@ -142,11 +141,9 @@ class RunLoop(ResourceLoop[StatusT], Generic[SpecT, StatusT]):
             except InputError as error:
                 outcome.end(self.status, starting, Failure(reason="InvalidInput", message=str(error)), now)
             except Trouble as trouble:
-                starting.waiting_since = starting.waiting_since or now
-                outcome.describe(starting, trouble.reason, trouble.message)
-                if (now - starting.waiting_since).total_seconds() < self.pending_deadline(self.spec):
+                self._wait_out(starting, trouble, now)
+                if not starting.ended:
                     break
-                outcome.end(self.status, starting, Failure(reason=trouble.reason, message=trouble.message), now)
             finally:
                 self.report_to_queue()
         behind = ("Suspended", "suspended") if self.policy.suspend else ("Queued", "waiting for an earlier run")
@@ -198,7 +195,13 @@ class RunLoop(ResourceLoop[StatusT], Generic[SpecT, StatusT]):
         except InputError as error:
             outcome.end(self.status, entry, Failure(reason="InvalidInput", message=str(error)), now)
         except Trouble as trouble:
-            outcome.describe(entry, trouble.reason, trouble.message)
+            self._wait_out(entry, trouble, now)
+
+    def _wait_out(self, entry: RunStatus, trouble: Trouble, now: datetime) -> None:
+        entry.waiting_since = entry.waiting_since or now
+        outcome.describe(entry, trouble.reason, trouble.message)
+        if (now - entry.waiting_since).total_seconds() >= duration_in_seconds(self.policy.pending_deadline):
+            outcome.end(self.status, entry, Failure(reason=trouble.reason, message=trouble.message), now)
 
     async def _resume(self, entry: RunStatus, crew: Crew) -> Supervisor:
         """Takes over a run that an earlier operator started."""
@@ -214,6 +217,8 @@ class RunLoop(ResourceLoop[StatusT], Generic[SpecT, StatusT]):
     async def _replace_driver(self, entry: RunStatus, old: Supervisor, replacement: Replace) -> None:
         """The new driver gets new workers and a new authority, so nothing of the old crew can join it."""
         request = replacement.request.model_copy(update={"attempt": entry.attempt + 1})
+        if replacement.plain and not workers_of(request).image:
+            request = request.model_copy(update={"image": self.services.settings.image})
         crew = Crew(name=self.owner.new_crew_name(), memory=replacement.memory, plain=replacement.plain)
         supervisor = Supervisor(self.services.settings, self.children, request, old.tasks, crew)
         await supervisor.keep_request(crew_is_new=True)

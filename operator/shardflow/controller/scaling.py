@@ -1,7 +1,7 @@
 """Decides which worker pods to create and delete. No I/O."""
 
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Set
 from dataclasses import dataclass, field
 
 from shardflow.api.protocol import Progress, WorkerDemand
@@ -40,8 +40,11 @@ def allowed(demands: list[WorkerDemand], most: int, tasks_with_resources: Contai
     return list(granted.values())
 
 
-def plan_workers(pods: list[Object], demands: list[WorkerDemand], progress: Progress) -> WorkerPlan:
-    """Surplus workers that have not connected go at once, unscheduled ones first. The others go when drained."""
+def plan_workers(pods: list[Object], demands: list[WorkerDemand], progress: Progress, known: Set[str]) -> WorkerPlan:
+    """Surplus workers that have not connected go at once, unscheduled ones first. The others go when drained.
+
+    `known` names the workers that had connected at some time before.
+    """
     plan = WorkerPlan()
     connected, retired = set(progress.connected), set(progress.retired)
     live: defaultdict[str | None, list[Object]] = defaultdict(list)
@@ -54,7 +57,7 @@ def plan_workers(pods: list[Object], demands: list[WorkerDemand], progress: Prog
             plan.delete.append(pod)
         else:
             live[annotations_of(pod).get(TASK_ANNOTATION)].append(pod)
-    for name in connected - {name_of(pod) for pod in pods}:
+    for name in (connected | known) - retired - {name_of(pod) for pod in pods if not is_deleted(pod)}:
         plan.ended[name] = Trouble("Deleted", "its pod was deleted")
 
     by_task = {task: WorkerDemand(task=task, wanted=0) for task in live} | {demand.task: demand for demand in demands}

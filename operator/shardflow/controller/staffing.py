@@ -10,7 +10,7 @@ from shardflow.controller.children import Children
 from shardflow.controller.kube import PODS, ApiError, Object, name_of
 from shardflow.controller.pods import Manifests
 from shardflow.controller.scaling import Group, plan_workers
-from shardflow.controller.trouble import OUT_OF_MEMORY, STARTING, Trouble, refusal
+from shardflow.controller.trouble import OUT_OF_MEMORY, QUOTA_EXCEEDED, STARTING, Trouble, refusal
 
 _PAUSE_AFTER_SETBACK = 2
 _MOST_CREATED_AT_ONCE = 25
@@ -25,10 +25,12 @@ class Staffing:
         """Why a kind of worker that the run needs has none connected."""
         self.shortfall: Trouble | None = None
         """Why the run has fewer workers than it wants."""
+        self.stand_in = False
+        """Whether the driver is to work itself. Otherwise drivers could fill a quota and all wait for workers."""
         self._children = children
         self._manifests = manifests
         self._tasks = tasks
-        self._ever_connected: set[str] = set()
+        self._joined: set[str] = set()
         self._setbacks: dict[str | None, tuple[float, Trouble]] = {}
         self._start_failure: tuple[float, Trouble] | None = None
 
@@ -36,17 +38,18 @@ class Staffing:
         self, pods: list[Object], demands: list[WorkerDemand], progress: Progress, told: Mapping[str, str], driver: str
     ) -> None:
         """`told` is the part of `ended` that the driver, at the address `driver`, has received."""
-        plan = plan_workers(pods, demands, progress)
-        self._ever_connected = (self._ever_connected | set(progress.connected)) & set(map(name_of, pods))
+        plan = plan_workers(pods, demands, progress, self._joined)
+        self._joined |= set(progress.connected)
         for name, ending in plan.ended.items():
-            if name not in self.ended and name not in self._ever_connected and name not in progress.connected:
+            if name not in self.ended and name not in self._joined:
                 reason = "OutOfMemory" if ending.reason == OUT_OF_MEMORY else "WorkerFailed"
                 self._start_failure = (time.monotonic(), Trouble(reason, f"ended before joining: {ending.message}"))
             self.ended.setdefault(name, ending.reason)
+        self._joined &= set(map(name_of, pods))
         self.ended = dict(list(self.ended.items())[-_MOST_ENDED_REMEMBERED:])
         await self._children.delete(PODS, plan.delete + [pod for pod in pods if name_of(pod) in told])
 
-        self.blocked = self.shortfall = None
+        self.blocked, self.shortfall, self.stand_in = None, None, False
         for group in plan.groups:
             await self._fill(group, driver)
             self._explain(group)
@@ -78,5 +81,10 @@ class Staffing:
         subject = f"{group.connected} of {demand.wanted} workers" + (f" for '{demand.task}'" if demand.task else "")
         if trouble:
             self.shortfall = trouble.about(subject)
-        if not group.connected and (trouble or not self.blocked):
+        if group.connected:
+            return
+        is_ordinary = not (demand.task or demand.memory) and self._manifests.driver_can_work
+        if trouble and trouble.reason == QUOTA_EXCEEDED and is_ordinary and group.missing == demand.wanted:
+            self.stand_in = True
+        elif trouble or not self.blocked:
             self.blocked = (trouble or Trouble(STARTING, "their pods are starting")).about(subject)

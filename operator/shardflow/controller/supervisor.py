@@ -54,6 +54,7 @@ class Supervisor:
         self.tasks = tasks
         self._children = children
         self._crew = crew.name
+        self._image_id: str | None = None
         self._authority = Authority(settings.seed.get_secret_value(), children.owner.uid, crew.name)
         self._with_resources = {name for name, task in tasks.items() if task.resources and not task.container}
         self._staffing = Staffing(children, self.manifests, tasks)
@@ -84,7 +85,9 @@ class Supervisor:
     def connect(self, wake: Callable[[], None]) -> None:
         """Hands the request over. Only once status names this driver, or a successor might get the same attempt."""
         if self.driver_address and not self.link:
-            self.link = DriverLink(self.driver_address, self._authority.client_context(), self.request, wake)
+            # A tag can be pushed again, and results must not be reused across that.
+            request = self.request.model_copy(update={"image": self._image_id or self.request.image})
+            self.link = DriverLink(self.driver_address, self._authority.client_context(), request, wake)
             wake()
 
     async def close(self) -> None:
@@ -153,6 +156,7 @@ class Supervisor:
         crew.driver = driver["metadata"]["uid"]
         if trouble.is_running(driver):
             self.driver_address = driver["status"].get("podIP")
+            self._image_id = driver["status"]["containerStatuses"][0].get("imageID")
         why = trouble.why_waiting(driver)
         return why.about("the driver") if why else starting
 
@@ -179,6 +183,7 @@ class Supervisor:
                     cancel=cancel,
                     fail=entry.ending if cancel is None else None,
                     suspend=suspend and not entry.ending,
+                    stand_in=self._staffing.stand_in,
                     ended_workers=dict(self._staffing.ended),
                     ended_jobs=dict(self._jobs.ended) if self._jobs else {},
                 )

@@ -5,6 +5,7 @@ import base64
 import hashlib
 import time
 from collections import defaultdict
+from typing import Any
 from urllib.parse import urlsplit
 
 import urllib3
@@ -94,8 +95,9 @@ class Tenants:
 
     async def _provide(self, namespace: str, root: BundledStore, secret: Object | None) -> None:
         variables = self._bundled_variables(namespace)
-        async with self._admin_lock:
-            await asyncio.to_thread(_make_bucket_and_user, variables, root)
+        if not await asyncio.to_thread(_has_bucket, variables):
+            async with self._admin_lock:
+                await asyncio.to_thread(_make_bucket_and_user, variables, root)
         if secret is None:
             manifest = {"metadata": {"name": STORE_SECRET, "labels": MANAGED}, "stringData": variables}
             await self._kube.create(SECRETS, namespace, manifest)
@@ -122,32 +124,39 @@ def _variables(secret: Object | None) -> dict[str, str]:
     return {name: base64.b64decode(value).decode(errors="replace") for name, value in data.items()}
 
 
-def _make_bucket_and_user(variables: dict[str, str], root: BundledStore) -> None:
+def _connection(variables: dict[str, str], user: str, key: str) -> dict[str, Any]:
+    return {
+        "endpoint": urlsplit(variables["AWS_ENDPOINT_URL"]).netloc,
+        "credentials": StaticProvider(user, key),
+        "secure": False,
+        "region": _REGION,
+        "http_client": urllib3.PoolManager(timeout=urllib3.Timeout(connect=_PATIENCE, read=10), retries=0),
+    }
+
+
+def _has_bucket(variables: dict[str, str]) -> bool:
     """The bucket, its user and its policy share one name."""
-    name, key = variables["AWS_ACCESS_KEY_ID"], variables["AWS_SECRET_ACCESS_KEY"]
-    address = urlsplit(variables["AWS_ENDPOINT_URL"]).netloc
-    with urllib3.PoolManager(timeout=_PATIENCE * 3, retries=urllib3.Retry(0)) as http:
+    name = variables["AWS_ACCESS_KEY_ID"]
+    try:
+        return Minio(**_connection(variables, name, variables["AWS_SECRET_ACCESS_KEY"])).bucket_exists(name)
+    except MinioException:
+        return False  # the user does not exist yet
 
-        def client(credentials: StaticProvider) -> Minio:
-            return Minio(address, credentials=credentials, secure=False, region=_REGION, http_client=http)
 
-        try:
-            if client(StaticProvider(name, key)).bucket_exists(name):
-                return
-        except MinioException:
-            pass  # the user does not exist yet
-        as_root = StaticProvider(root.root_user, root.root_password.get_secret_value())
-        if not client(as_root).bucket_exists(name):
-            client(as_root).make_bucket(name)
-        statement = {
-            "Effect": "Allow",
-            "Action": [f"s3:{action}" for action in _ACTIONS],
-            "Resource": [f"arn:aws:s3:::{name}", f"arn:aws:s3:::{name}/*"],
-        }
-        admin = MinioAdmin(endpoint=address, credentials=as_root, secure=False, region=_REGION, http_client=http)
-        admin.policy_add(name, policy={"Version": "2012-10-17", "Statement": [statement]})
-        admin.user_add(name, key)
-        admin.policy_set(name, user=name)
+def _make_bucket_and_user(variables: dict[str, str], root: BundledStore) -> None:
+    name = variables["AWS_ACCESS_KEY_ID"]
+    as_root = _connection(variables, root.root_user, root.root_password.get_secret_value())
+    client, admin = Minio(**as_root), MinioAdmin(**as_root)
+    if not client.bucket_exists(name):
+        client.make_bucket(name)
+    statement = {
+        "Effect": "Allow",
+        "Action": [f"s3:{action}" for action in _ACTIONS],
+        "Resource": [f"arn:aws:s3:::{name}", f"arn:aws:s3:::{name}/*"],
+    }
+    admin.policy_add(name, policy={"Version": "2012-10-17", "Statement": [statement]})
+    admin.user_add(name, variables["AWS_SECRET_ACCESS_KEY"])
+    admin.policy_set(name, user=name)
 
 
 def _network_policy(settings: Settings) -> Object:

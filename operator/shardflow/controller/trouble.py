@@ -7,6 +7,7 @@ from shardflow.controller.kube import ApiError, Object, name_of
 from shardflow.errors import InputError
 
 STARTING = "Starting"
+QUOTA_EXCEEDED = "QuotaExceeded"
 OUT_OF_MEMORY = "OOMKilled"
 IMAGE_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError")
 
@@ -34,7 +35,7 @@ def refusal(error: ApiError) -> Exception:
 
 def forbidden(message: str) -> Trouble:
     cause = message.partition(" is forbidden: ")[2] or message  # without the name, which differs at every try
-    return Trouble("QuotaExceeded" if "exceeded quota" in cause else "Forbidden", cause)
+    return Trouble(QUOTA_EXCEEDED if "exceeded quota" in cause else "Forbidden", cause)
 
 
 def containers(pod: Object) -> dict[str, dict[str, Any]]:

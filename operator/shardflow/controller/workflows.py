@@ -44,10 +44,8 @@ class WorkflowLoop(RunLoop[WorkflowSpec, WorkflowStatus]):
         PodTemplate.of(parsed.workers)
         Allotment.of(parsed.workers.resources, *(task.resources for task in (*parsed.tasks, *parsed.on_exit)))
         concurrent = parsed.trigger is not None and parsed.trigger.concurrency == "Allow"
-        return parsed, Policy(parsed.run_on_apply and not parsed.trigger, parsed.suspend, concurrent)
-
-    def pending_deadline(self, spec: WorkflowSpec) -> float:
-        return duration_in_seconds(spec.workers.pending_deadline)
+        on_apply = parsed.run_on_apply and not parsed.trigger
+        return parsed, Policy(on_apply, parsed.suspend, concurrent, parsed.workers.pending_deadline)
 
     def idle(self) -> Event:
         if self.policy.suspend:

@@ -89,8 +89,8 @@ class Containers:
             return done
         recorded = {index.record for index, found in zip(indexes, done, strict=True) if found is not None}
         unfinished = [n for n, index in enumerate(missing) if index.record not in recorded]
-        culprit = next((n for n in pending.logs if n in unfinished), unfinished[0])
         failure = failure or Failure(reason="WorkerLost", message="its Job ended without a result")
+        culprit = next((n for n in unfinished if str(n) == failure.key), unfinished[0])
         failure = failure.model_copy(update={"task": isolation.unit.node.name, "key": missing[culprit].key})
         if log := pending.logs.get(culprit):
             failure = log.explain(failure)

@@ -13,7 +13,6 @@ from shardflow.execution.context import Run
 from shardflow.execution.driver import Driver, Fenced
 from shardflow.execution.failures import failure_of
 from shardflow.execution.pods.containers import Containers
-from shardflow.execution.pods.remote import exit_on_termination
 from shardflow.execution.pods.scaling import PodPool
 from shardflow.execution.pods.settings import Pod
 from shardflow.execution.tracking import Tracker
@@ -95,6 +94,8 @@ class DriverService:
         for name, failure in notices.ended_jobs.items():
             if (job := self._containers.jobs.get(name)) and not job.ended.done():
                 job.ended.set_result(failure)
+        if notices.stand_in is not None:
+            self._pool.stand_in(notices.stand_in)
         if notices.suspend is not None:
             self._pool.suspend(notices.suspend)
         if self._driver and notices.cancel is not None:
@@ -126,10 +127,8 @@ class DriverService:
         self._changed.clear()
 
 
-async def _main() -> None:
-    await DriverService(Pod.from_environment()).serve()
+def main() -> None:
+    async def serve() -> None:
+        await DriverService(Pod.from_environment()).serve()
 
-
-if __name__ == "__main__":
-    exit_on_termination()
-    asyncio.run(_main())
+    asyncio.run(serve())

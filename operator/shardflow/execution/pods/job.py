@@ -16,7 +16,7 @@ from shardflow.store.cache import FileCache
 from shardflow.store.objects import Store
 
 
-def main(step: str, folder: Path) -> None:
+def _perform(step: str, folder: Path) -> None:
     store = Store(os.environ[STORE_VARIABLE])
     plan: list[tuple[Unit, Record]] = pickle.loads(store.get(os.environ[JOB_VARIABLE]))
     unit, record = plan[int(os.environ["JOB_COMPLETION_INDEX"])]
@@ -29,9 +29,9 @@ def main(step: str, folder: Path) -> None:
             unit(record, scratch, body=lambda call: lambda group: Staging(call, folder).collect())
 
 
-if __name__ == "__main__":
+def main(step: str) -> None:
     try:
-        main(sys.argv[1], Path(JOB_FOLDER))
+        _perform(step, Path(JOB_FOLDER))
     except ShardflowError as error:
         with suppress(OSError):
             Path("/dev/termination-log").write_text(str(error))

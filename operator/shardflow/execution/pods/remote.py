@@ -1,8 +1,6 @@
 """What the driver calls on a worker. Jobs and results cross as bytes, so that Dask neither walks nor hashes them."""
 
-import os
 import pickle
-import signal
 
 from shardflow.execution.bench import Bench
 
@@ -22,8 +20,3 @@ def execute(job: bytes) -> bytes:
 
 def stop(name: str) -> None:
     _benches[0].stop(name)
-
-
-def exit_on_termination() -> None:
-    """A container's first process ignores SIGTERM unless told otherwise, and nothing here needs saving."""
-    signal.signal(signal.SIGTERM, lambda *_: os._exit(128 + signal.SIGTERM))

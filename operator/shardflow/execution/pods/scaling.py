@@ -23,7 +23,7 @@ from shardflow.planning.scaling import Demand, more_memory
 from shardflow.planning.sizing import within_bounds
 
 _PATIENCE_SECONDS = 2  # about what a pod takes to start: a task that has waited this long is worth one
-_REASON_SECONDS = 3
+_REASON_SECONDS = 8
 _USUAL_MEMORY_CAP = 4
 
 
@@ -43,6 +43,7 @@ class PodPool(Pool):
     def begin(self, request: RunRequest | None) -> None:
         """Forgets the last run's needs. Its workers stay until the next run, or the operator, has no use for them."""
         self._settings = request.workflow.workers if request and request.workflow else Workers()
+        self._stands_in = False
         self._forced = request.options.workers if request else None
         self._is_winding_down = request is None
         self._history: defaultdict[str, Demand] = defaultdict(Demand)
@@ -72,6 +73,10 @@ class PodPool(Pool):
     def warm(self, software: Software, count: int) -> None:
         if not (self._forced or self._settings.min):
             super().warm(software, min(count, self._pod.slots))
+
+    def stand_in(self, stands_in: bool) -> None:
+        self._stands_in = stands_in
+        self.changed()
 
     def note_ended(self, reasons: Mapping[str, str]) -> None:
         for name, reason in reasons.items():
@@ -131,7 +136,7 @@ class PodPool(Pool):
                 if not worker.accepting and not worker.busy:
                     self.retired.add(name)
             if not group:
-                self.dispatcher.workers[DRIVER].accepting = not wanted
+                self.dispatcher.workers[DRIVER].accepting = not wanted or (self._stands_in and not memory)
             demands.append(WorkerDemand(task=group or None, wanted=wanted, memory=memory))
         self.demands = demands
         if self._transport is None and any(demand.wanted for demand in demands):
@@ -169,8 +174,13 @@ class PodPool(Pool):
 
     def _left(self, name: str) -> None:
         self.remove_worker(name)
-        self.retired.add(name)  # a frozen worker's pod would stay Running
+        # A frozen worker's pod would stay Running. But deleting a dead one's at once would lose Kubernetes' reason.
+        asyncio.get_running_loop().call_later(_REASON_SECONDS, self._retire, name)
         self.changed()
+        self._on_change()
+
+    def _retire(self, name: str) -> None:
+        self.retired.add(name)
         self._on_change()
 
     async def _execute_on(self, worker: str, job: Job) -> tuple[Any, float]:

@@ -10,7 +10,7 @@ from typing import Any
 from shardflow.api import protocol
 from shardflow.store.objects import Store
 
-_SHARE_FOR_QUERIES = 0.4
+_SHARE_FOR_QUERIES = 0.3
 DASK_CONFIG = {
     "distributed.scheduler.worker-ttl": "25s",  # a frozen worker's partitions move within a minute
     "distributed.scheduler.work-stealing": False,

@@ -8,6 +8,7 @@ from typing import Any
 
 import dask
 from distributed import Client, Scheduler, SchedulerPlugin
+from distributed.protocol.pickle import dumps
 
 from shardflow.api.protocol import SCHEDULER_PORT
 from shardflow.execution.bench import Job
@@ -15,6 +16,7 @@ from shardflow.execution.pods import remote
 from shardflow.execution.pods.settings import DASK_CONFIG, Pod
 
 _STOP_SECONDS = 10
+_CHECK_MILLISECONDS = 1000
 
 
 class Transport(SchedulerPlugin):
@@ -37,6 +39,8 @@ class Transport(SchedulerPlugin):
             dashboard_address="127.0.0.1:0",
             plugins=[self],
         )
+        # Dask would check only once per worker-ttl, which could double the time to notice a frozen worker.
+        scheduler.periodic_callbacks["worker-ttl"].callback_time = _CHECK_MILLISECONDS
         await scheduler
         client = await Client(scheduler.address, security=security, asynchronous=True, set_as_default=False)
         client.scheduler_comm.interval = 0.001  # Dask would hold a message for 10 ms in the hope of more
@@ -59,7 +63,7 @@ class Transport(SchedulerPlugin):
         if worker not in self._addresses:
             return None
         address, gone = self._addresses[worker], self._gone[worker]
-        future = client.submit(remote.execute, pickle.dumps(job), key=job.name, workers=[address])
+        future = client.submit(remote.execute, dumps(job), key=job.name, workers=[address])
         answer = asyncio.ensure_future(future)
         try:
             await asyncio.wait([answer, gone], return_when=asyncio.FIRST_COMPLETED)

@@ -36,7 +36,6 @@ async def serve(pod: Pod) -> None:
         await worker.finished()
 
 
-if __name__ == "__main__":
-    remote.exit_on_termination()
+def main() -> None:
     asyncio.run(serve(Pod.from_environment()))
     os._exit(0)
