@@ -3,6 +3,9 @@
 import gc
 import sys
 
+describes_fields = True
+"""Whether models take their fields' descriptions from their source, which is slow and which only schemas show."""
+
 
 class _NoPandas:
     @staticmethod
@@ -12,9 +15,12 @@ class _NoPandas:
 
 
 def without_pandas() -> None:
-    """Arrow and DuckDB import pandas, if they can, just to see whether a value is one of its types.
+    """Call it before other imports, and only in a process that never runs users' code.
 
-    That takes longer than all our other imports together. Only for processes that never run users' code.
+    Arrow and DuckDB import pandas, if they can, just to see whether a value is one of its types. That takes about as
+    long as all our other imports together.
     """
+    global describes_fields
     sys.meta_path.insert(0, _NoPandas)  # type: ignore[arg-type]
-    gc.set_threshold(50_000)  # imports make objects that never die, and the default would scan them again and again
+    describes_fields = False
+    gc.set_threshold(300_000)  # imports make objects that never die, and the default would scan them again and again

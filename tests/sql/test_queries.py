@@ -10,7 +10,7 @@ import pytest
 from tests.sql.partitions import assert_same, numbered, tables
 
 from shardflow.errors import InputError, ShardflowError
-from shardflow.sql.connection import configure
+from shardflow.sql.limits import configure
 from shardflow.sql.queries import BoundaryError, ParquetFiles, Split, execute, prepare
 
 BY_K = Split(("t",), ("k",))

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
+from shardflow import startup
 from shardflow.errors import InputError, suggest
 
 GROUP = "shardflow.io"
@@ -51,7 +52,7 @@ class Model(BaseModel):
         alias_generator=to_camel,
         validate_by_name=True,
         serialize_by_alias=True,
-        use_attribute_docstrings=True,
+        use_attribute_docstrings=startup.describes_fields,
         frozen=True,
         defer_build=True,
     )

@@ -14,7 +14,7 @@ from shardflow.store.cache import Scratch
 
 INLINE_BYTES = 32 << 10
 _ROWS_PER_GROUP = 256 << 10
-_ROWS_SAMPLED = 2048
+_ROWS_SAMPLED = 32_768
 
 
 def digest_of(content: bytes | memoryview) -> str:

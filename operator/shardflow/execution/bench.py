@@ -24,6 +24,7 @@ from shardflow.execution.logs import TaskLog
 from shardflow.execution.sandbox import Ended, Sandbox
 from shardflow.execution.software import Software
 from shardflow.execution.units import Unit
+from shardflow.sql.limits import configure
 from shardflow.store.cache import FileCache
 from shardflow.store.objects import Store
 
@@ -52,8 +53,7 @@ class Bench:
     """Safe to use from many threads."""
 
     def __init__(self, store: Store, folder: Path, threads_per_job: int = 1, query_memory: int | None = None) -> None:
-        self._query_memory = query_memory
-        self._has_database = False
+        configure(query_memory, folder)
         self._cache = FileCache(store, folder)
         self._settings = {
             "store": store.url,
@@ -73,7 +73,6 @@ class Bench:
         if job.isolation:
             result = self._isolated(job, job.isolation)
         else:
-            self._prepare_database(job)
             with self._cache.scratch() as scratch:
                 result = job.work(scratch)
         return result, time.perf_counter() - started
@@ -99,15 +98,6 @@ class Bench:
                 sandbox.kill()
             while self._idle:
                 self._idle.pop()[1].close()
-
-    def _prepare_database(self, job: Job) -> None:
-        """DuckDB is slow to import, so it waits for the first query."""
-        if not self._has_database and getattr(getattr(job.work, "func", None), "query", None):
-            from shardflow.sql.connection import configure
-
-            with self._lock:
-                configure(self._query_memory, self._cache.folder)
-                self._has_database = True
 
     def _isolated(self, job: Job, isolation: Isolation) -> Any:
         task = isolation.unit.node.task

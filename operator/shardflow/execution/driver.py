@@ -172,6 +172,7 @@ class Driver:
         run.has_history = bool(resumed or run.request.attempt)
         await ship(run, graph)
         isolated = [node for node in graph.steps.values() if node.task.python or node.task.command]
+        isolated = [node for node in isolated if node.level != "object"]  # a stream's workers have their own
         if isolated:
             wide = len(isolated) > 1 or isolated[0].over
             run.pool.warm(software_for(run, spec, isolated[0]), run.pool.width if wide else 1)

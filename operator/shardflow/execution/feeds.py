@@ -11,6 +11,7 @@ from shardflow.datasets.collection import Piece
 from shardflow.datasets.ordering import sort_by_keys
 from shardflow.datasets.pieces import read_pieces
 from shardflow.datasets.shuffle import Share, gather
+from shardflow.execution.bodies.calls import Value
 from shardflow.store.cache import Scratch
 
 
@@ -65,6 +66,9 @@ class Feed:
     def identity(self) -> list[object]:
         """Equal for feeds of one input that hold equal rows."""
         return [[piece.digest for piece in self.pieces], [(share.digest, share.span) for share in self.shares]]
+
+    def value(self, scratch: Scratch) -> Value:
+        return Value(self.load(scratch), self.keys, self.scalar, self.is_open, self.skipped, self.options)
 
     def load(self, scratch: Scratch) -> pa.Table:
         if self.shares:

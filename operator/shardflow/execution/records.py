@@ -46,11 +46,19 @@ class Record:
         return f"{self.folder}/{self.name}.json"
 
     def save(self, store: Store, done: Results | list[Spill]) -> None:
+        store.put(self.key, self._encode(done))
+
+    def create(self, store: Store, done: Results) -> bool:
+        """Saves it unless another is there already."""
+        return store.create(self.key, self._encode(done))
+
+    @staticmethod
+    def _encode(done: Results | list[Spill]) -> bytes:
         if isinstance(done, dict):
             content: Any = {"ports": {port: encode_collection(rows) for port, rows in done.items()}}
         else:
             content = {"spills": [_encode_spill(spill) for spill in done]}
-        store.put(self.key, json.dumps({"format": _FORMAT, **content}).encode())
+        return json.dumps({"format": _FORMAT, **content}).encode()
 
     def load(self, store: Store, present: Container[str] | None = None) -> Any:
         """The finished work, or None when the record, or a file of it that should be `present`, is missing."""

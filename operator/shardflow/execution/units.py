@@ -51,10 +51,7 @@ class Unit:
         return results
 
     def load(self, scratch: Scratch) -> Call:
-        inputs = {
-            name: Value(feed.load(scratch), feed.keys, feed.scalar, feed.is_open, feed.skipped, feed.options)
-            for name, feed in self.feeds.items()
-        }
+        inputs = {name: feed.value(scratch) for name, feed in self.feeds.items()}
         is_batch = self.node.task.python is not None and self.node.task.python.batch
         split = {name: inputs[name].rows for name in self.node.over}
         groups = Groups.of(split, self.keys) if split and not is_batch else None

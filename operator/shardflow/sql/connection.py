@@ -3,12 +3,10 @@
 Whether a query may spill to disk is a setting of the database, so those that must not have a second one.
 """
 
-import os
 import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -17,6 +15,7 @@ import pyarrow as pa
 from shardflow.errors import InputError, ShardflowError
 from shardflow.planning.sqlcheck.effects import variable
 from shardflow.planning.sqlcheck.scopes import NUMBERED
+from shardflow.sql import limits
 
 Cursor = duckdb.DuckDBPyConnection
 
@@ -33,22 +32,7 @@ _LONGEST_MESSAGE = 600
 _INTERRUPT_EVERY_SECONDS = 0.05
 
 _lock = threading.Lock()
-_databases: dict[bool, Cursor] = {}  # by whether they may spill
-_limits: dict[str, str] = {}
-
-
-def configure(memory_limit: int | None, temp_directory: Path) -> None:
-    """Sets the bytes that a database's queries may hold together, and where they spill beyond that."""
-    temp_directory.mkdir(parents=True, exist_ok=True)
-    # Processes that share a folder would overwrite each other's files.
-    limits = {"temp_directory": str(temp_directory / f"duckdb-{os.getpid()}")}
-    if memory_limit:
-        limits["memory_limit"] = f"{memory_limit}B"
-    with _lock:
-        if limits != _limits:
-            _limits.clear()
-            _limits.update(limits)
-            _databases.clear()
+_databases: dict[bool, tuple[dict[str, str], Cursor]] = {}  # by whether they may spill, with the limits they have
 
 
 @contextmanager
@@ -102,11 +86,11 @@ class _Stream:
 
 def _new_cursor(may_spill: bool) -> Cursor:
     with _lock:
-        if may_spill not in _databases:
-            database = duckdb.connect(config=_SETTINGS | _limits | ({} if may_spill else {"temp_directory": ""}))
+        if may_spill not in _databases or _databases[may_spill][0] != limits.current:
+            database = duckdb.connect(config=_SETTINGS | limits.current | ({} if may_spill else {"temp_directory": ""}))
             database.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
-            _databases[may_spill] = database
-        return _databases[may_spill].cursor()
+            _databases[may_spill] = limits.current, database
+        return _databases[may_spill][1].cursor()
 
 
 @contextmanager

@@ -70,11 +70,10 @@ class Laptop(Workspace):
 
             record_runs(self.store)
         report = run_here(self.store, request, manifests.secrets, watch)
-        as_triggered = not (request.options.parameters or request.options.resumes or request.attempt)
-        if spec and spec.trigger_datasets and as_triggered and report.phase == "Succeeded":
+        if spec and spec.trigger_datasets and not request.options.parameters and report.phase == "Succeeded":
             from shardflow.workspace.lifecycles import satisfy_trigger
 
-            satisfy_trigger(self.store, request.name, request.created_at)
+            satisfy_trigger(self.store, request.name, request.run)
         return report
 
     def cancel(self, workflow: str, run: str | None) -> str:

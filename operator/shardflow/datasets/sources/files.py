@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 NEAR_MISSES = 200
 
 
+class NoMatch(InputError):
+    """A source has no file, which for a watched one is no fault."""
+
+
 @dataclass(frozen=True)
 class SourceFile:
     name: str
@@ -43,7 +47,7 @@ def no_match(template: Template, others: Iterable[str], folder: str) -> InputErr
     wanted = template.prefix + template.rest
     nearest = get_close_matches(wanted[len(folder) :][:200], list(islice(others, NEAR_MISSES)), n=1, cutoff=0)
     hint = f"the nearest is {folder}{nearest[0]}" if nearest else f"there is nothing in {folder or '.'}"
-    return InputError(f"no file matches {wanted}: {hint}")
+    return NoMatch(f"no file matches {wanted}: {hint}")
 
 
 def unread_delta_log(folder: str) -> InputError:

@@ -40,7 +40,11 @@ def _walk(template: Template, as_rows: bool) -> Iterator[SourceFile]:
                 if template.continues(after):
                     pending.append((f"{folder}{name}/", after, ancestors | {identity}))
             elif (captures := template.captures(after)) is not None:
-                yield _describe(root, folder + name, captures)
+                try:
+                    yield _describe(root, folder + name, captures)
+                except FileNotFoundError:
+                    if os.path.lexists(root + folder + name):  # else it was renamed or removed just now
+                        raise
 
 
 def _names(folder: str, only: str | None) -> dict[str, bool]:
@@ -57,8 +61,11 @@ def _describe(root: str, name: str, captures: dict[str, str]) -> SourceFile:
     status = os.stat(root + name)
     if not stat.S_ISREG(status.st_mode):
         raise InputError(f"{root}{name} is a pipe or a device: save its content to a file")
-    fingerprint = f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
-    return SourceFile(name, root + name, status.st_size, fingerprint, captures)
+    return SourceFile(name, root + name, status.st_size, fingerprint_of(status), captures)
+
+
+def fingerprint_of(status: os.stat_result) -> str:
+    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
 
 
 def _some_paths(root: str) -> Iterator[str]:

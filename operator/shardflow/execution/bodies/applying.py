@@ -44,7 +44,7 @@ def apply(
     marker = marker or [0]
     returns = {port: Returns(call, call.node.task.outputs.get(port)) for port in call.node.ports}
     add = returns[call.node.ports[0]].add if len(returns) == 1 else _by_port(returns)
-    with _environment(call.environments.get(call.node.name, {})):
+    with environment(call.environments.get(call.node.name, {})):
         body = prepare(call) if chosen else lambda group: None
         try:
             for group in chosen:
@@ -83,7 +83,7 @@ def _by_port(returns: Mapping[str, Returns]) -> Callable[[int, Any], None]:
 
 
 @contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
     try:

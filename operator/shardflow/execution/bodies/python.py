@@ -26,13 +26,14 @@ from shardflow.execution.failures import TaskError
 Argument = Callable[[int], Any]
 """Gives an argument's value for a group."""
 
+TABLE_FORMS = ("polars", "lazy", "pandas", "pyarrow", "rows")
 _OUTPUT_ARGUMENT = "output"
 
 
 def prepare(call: Call, body: Python) -> Callable[[int], Any]:
-    function = _load(call.node.name, body.source, body.function)
+    function = load_function(call.node.name, body.source, body.function)
     arguments = _bind(call, function)
-    ports = call.node.ports
+    ports, has_ports = call.node.ports, bool(call.node.task.outputs)
 
     def run(group: int) -> Any:
         given = {name: argument(group) for name, argument in arguments}
@@ -42,12 +43,12 @@ def prepare(call: Call, body: Python) -> Callable[[int], Any]:
                 returned = list(returned)
         except BaseException as error:
             raise user_error(error) from None
-        return returned if len(ports) == 1 and not call.node.task.outputs else _by_port(returned, ports)
+        return by_port(returned, ports) if has_ports else returned
 
     return run
 
 
-def _by_port(returned: Any, ports: tuple[str, ...]) -> Any:
+def by_port(returned: Any, ports: tuple[str, ...]) -> Any:
     if len(ports) == 1:
         return returned[ports[0]] if isinstance(returned, dict) and tuple(returned) == ports else returned
     if returned is not None and (not isinstance(returned, dict) or returned.keys() != set(ports)):
@@ -65,7 +66,7 @@ def user_error(error: BaseException) -> TaskError:
 
 
 @cache
-def _load(task: str, source: str | None, function: str | None) -> Callable[..., Any]:
+def load_function(task: str, source: str | None, function: str | None) -> Callable[..., Any]:
     module_name, _, name = (function or f"task_{digest_of(repr([task, source]).encode())}:run").partition(":")
     try:
         if source is None:
@@ -87,19 +88,25 @@ def _load(task: str, source: str | None, function: str | None) -> Callable[..., 
 
 
 def _bind(call: Call, function: Callable[..., Any]) -> list[tuple[str, Argument]]:
-    declared = inspect.signature(function).parameters.values()
     keys = call.groups.keys.column_names if call.groups is not None else []
-    available = [*call.inputs, *call.parameters, *keys]
+    forms = argument_forms(function, [*call.inputs, *call.parameters], keys)
+    return [(name, argument_for(call, name, form)) for name, form in forms.items()]
+
+
+def argument_forms(function: Callable[..., Any], given: list[str], on_request: list[str]) -> dict[str, str | None]:
+    """The arguments to pass, each with the form that its annotation asks for. `**rest` takes all those `given`."""
+    declared = inspect.signature(function).parameters.values()
+    available = [*given, *on_request]
     annotations = {p.name: p.annotation for p in declared if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
     for parameter in declared:
         if parameter.kind is parameter.VAR_KEYWORD:
-            annotations = dict.fromkeys([*call.inputs, *call.parameters]) | annotations
+            annotations = dict.fromkeys(given) | annotations
         elif parameter.name in annotations and parameter.name not in (*available, _OUTPUT_ARGUMENT):
             if parameter.default is parameter.empty:
                 hint = suggest(parameter.name, available)
                 raise InputError(f"argument '{parameter.name}' is not an input, parameter or key: {hint}")
             del annotations[parameter.name]
-    return [(name, _argument(call, name, _form(annotation, function))) for name, annotation in annotations.items()]
+    return {name: _form(annotation, function) for name, annotation in annotations.items()}
 
 
 def _form(annotation: Any, function: Callable[..., Any]) -> str | None:
@@ -113,12 +120,13 @@ def _form(annotation: Any, function: Callable[..., Any]) -> str | None:
         return "rows"
     if type(None) in get_args(annotation):
         return _form(next(option for option in get_args(annotation) if option is not type(None)), function)
+    annotation = get_origin(annotation) or annotation
     if not isinstance(annotation, type) or issubclass(annotation, PurePath):
         return "path" if isinstance(annotation, type) else None
     return "lazy" if annotation.__name__ == "LazyFrame" else annotation.__module__.partition(".")[0]
 
 
-def _argument(call: Call, name: str, form: str | None) -> Argument:
+def argument_for(call: Call, name: str, form: str | None) -> Argument:
     if name in call.inputs:
         return _input(call, name, form)
     if call.groups is not None and name in call.groups.keys.column_names and name not in call.parameters:
@@ -136,7 +144,7 @@ def _constant(value: Any) -> Argument:
 
 def _input(call: Call, name: str, form: str | None) -> Argument:
     value = call.inputs[name]
-    wants_table = form in ("polars", "lazy", "pandas", "pyarrow", "rows")
+    wants_table = form in TABLE_FORMS
     if value.skipped and not call.splits(name):
         return _constant(None)
     if value.scalar and not wants_table:

@@ -60,7 +60,7 @@ class Returns:
             return files.schema, [files], files.num_rows
         if isinstance(returned, Iterator):
             returned = list(returned)
-        frame = _as_frame(returned)
+        frame = as_frame(returned)
         is_rows = isinstance(returned, dict) or (
             isinstance(returned, list) and all(isinstance(r, dict) for r in returned)
         )
@@ -111,7 +111,7 @@ class Returns:
 
 
 def as_table(rows: Any) -> pa.Table:
-    frame = _as_frame(rows)
+    frame = as_frame(rows)
     if frame is None and not (isinstance(rows, list) and all(isinstance(row, dict) for row in rows)):
         raise InputError(
             f"cannot use a {type(rows).__name__} as rows: give a Polars, pandas or Arrow table, or a list of dicts"
@@ -119,7 +119,7 @@ def as_table(rows: Any) -> pa.Table:
     return plain(_from_rows(rows) if frame is None else pa.table(frame))
 
 
-def _as_frame(returned: Any) -> Any:
+def as_frame(returned: Any) -> Any:
     """An Arrow table or a Polars frame, if `returned` is any kind of table."""
     library, name = type(returned).__module__.partition(".")[0], type(returned).__name__
     if library == "polars" and name in ("DataFrame", "LazyFrame", "Series"):

@@ -27,7 +27,7 @@ def prepare(call: Call, apply: Apply) -> Callable[[int], Any]:
     def run(group: int) -> Any:
         inputs = {name: _for_group(call, name, group) for name in call.inputs}
         outputs = _run_workflow(replace(call, inputs=inputs, groups=None), call.key(group), apply)
-        returned = {port: _as_returned(call, value) for port, value in outputs.items()}
+        returned = {port: as_returned(call, value) for port, value in outputs.items()}
         return returned if len(returned) > 1 else next(iter(returned.values()), None)
 
     return run
@@ -42,7 +42,7 @@ def _for_group(call: Call, name: str, group: int) -> Value:
 def _run_workflow(call: Call, key: Mapping[str, Any], apply: Apply) -> dict[str, Value]:
     graph = call.node.inner
     assert graph
-    parameters = parameters_for_call(call.node, {**call.parameters, **key, **_cells(call.inputs)})
+    parameters = parameters_for_call(call.node, {**call.parameters, **key, **cells_of(call.inputs)})
     results: dict[str, dict[str, Value]] = {}
     for name, node in graph.steps.items():
         try:
@@ -63,16 +63,16 @@ def _run_workflow(call: Call, key: Mapping[str, Any], apply: Apply) -> dict[str,
 
 
 def _run_task(call: Call, key: Mapping[str, Any], apply: Apply) -> dict[str, Value]:
-    node, values = call.node, {**call.parameters, **_cells(call.inputs)}
+    node, values = call.node, {**call.parameters, **cells_of(call.inputs)}
     if node.task.when and not holds(node.task.when, values):
         return dict.fromkeys(node.ports, _SKIPPED)
     if node.inner:
         return _run_workflow(call, key, apply)
-    results = apply(call) if node.task.sql is None else {node.ports[0]: _query(call, node, values)}
+    results = apply(call) if node.task.sql is None else {node.ports[0]: run_query(call, node, values)}
     return {port: replace(v, rows=sort_by_keys(v.rows, node.task.keys or ())) for port, v in results.items()}
 
 
-def _query(call: Call, node: Node, values: Mapping[str, Any]) -> Value:
+def run_query(call: Call, node: Node, values: Mapping[str, Any]) -> Value:
     tables = {
         name: parse_stored(call.scratch, value.rows, value.options)
         if value.holds_files and not value.keys
@@ -85,7 +85,7 @@ def _query(call: Call, node: Node, values: Mapping[str, Any]) -> Value:
     return sql.run(node.task, query, inputs, values, ())
 
 
-def _cells(inputs: Mapping[str, Value]) -> dict[str, Any]:
+def cells_of(inputs: Mapping[str, Value]) -> dict[str, Any]:
     return {
         name: single_cell(value.rows, value.scalar)
         for name, value in inputs.items()
@@ -93,7 +93,7 @@ def _cells(inputs: Mapping[str, Value]) -> dict[str, Any]:
     }
 
 
-def _as_returned(call: Call, value: Value) -> Any:
+def as_returned(call: Call, value: Value) -> Any:
     if value.is_open:
         return None
     if value.holds_files:
