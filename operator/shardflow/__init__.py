@@ -1,6 +1,6 @@
 """Shardflow: Map/Reduce data workflows on Kubernetes and on a laptop.
 
-`read`, `write` and `run` are the Python API. They load on first use, so that importing a submodule stays quick.
+`read`, `write`, `run` and `Producer` are the Python API. They load on first use, so that importing a submodule stays quick.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from shardflow.errors import InputError, RunFailed, ShardflowError
 
 if TYPE_CHECKING:
-    from shardflow.workspace.functions import read, run, write
+    from shardflow.workspace.functions import Producer, read, run, write
 
-__all__ = ["InputError", "RunFailed", "ShardflowError", "read", "run", "write"]
+__all__ = ["InputError", "Producer", "RunFailed", "ShardflowError", "read", "run", "write"]
 
 
 def __getattr__(name: str) -> Any:

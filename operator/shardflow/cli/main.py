@@ -19,6 +19,7 @@ _COMMANDS = {
     "checking": ("validate", "plan"),
     "runs": ("status", "logs"),
     "data": ("put", "get", "describe", "history", "compact", "gc"),
+    "streams": ("inject",),
     "lineage": ("lineage",),
     "lifecycle": ("lifecycle",),
 }

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from shardflow.api.runs import Failure, RunReport, TaskReport
+from shardflow.cli.streams import StreamNews, stream_lines
 from shardflow.cli.text import counted, make_table, printable, say, seconds, show_table
 
 _MOST_LIVE_ROWS = 24
@@ -20,6 +21,7 @@ def live_progress() -> Iterator[Callable[[RunReport], None]]:
     """Bars on a terminal; elsewhere a line each time a step starts."""
     if not sys.stderr.isatty():
         announced: set[tuple[str, str]] = set()
+        news = StreamNews()
 
         def announce(report: RunReport) -> None:
             for name in [name for name, step in steps_of(report) if step.phase == "Running"] or filter(
@@ -28,6 +30,8 @@ def live_progress() -> Iterator[Callable[[RunReport], None]]:
                 if (report.run, name) not in announced:
                     announced.add((report.run, name))
                     say(f"{report.name}: {name}")
+            for line in news.of(report):
+                say(f"{report.name}: {line}")
 
         yield announce
         return
@@ -64,6 +68,7 @@ def bars(report: RunReport) -> Any:
         for name, step in shown
     )
     table = [make_table(["STEP", "PHASE", "", ">PARTITIONS"], rows)] if shown else []
+    table += [Text(printable(line)) for line in stream_lines(report)]
     return Group(Text(printable(headline(report))), *table, *([Text(f"… and {left_out:,} more")] if left_out else []))
 
 
@@ -98,6 +103,8 @@ def show_report(report: RunReport, limit: int | None = _MOST_FINAL_ROWS) -> None
         )
     if left_out:
         click.echo(f"… and {left_out:,} more: `status` lists them all")
+    for line in stream_lines(report):
+        click.echo(printable(line))
     for name, dataset in report.datasets.items():
         click.echo(f"dataset {name}: version {dataset.version}, {counted(dataset.rows, 'row')}")
 

@@ -100,7 +100,7 @@ async def make_plan(run: Run) -> Plan:
     run.datasets, run.lineage = {name: rows for name, rows in shapes.items() if not rows.is_open}, request.run
     await ship(run, graph)
     with suppress(TaskError):
-        await Flow(run, graph, graph.steps, parameters).execute()
+        await Flow(run, graph, {n: s for n, s in graph.steps.items() if s.level == "once"}, parameters).execute()
     await asyncio.to_thread(run.store.delete_under, run.results_folder(False, ""))
     clusters = t_cluster({name: node.needs for name, node in graph.steps.items()})
     sizes = {each.dataset: each.bytes for each in inputs}
@@ -130,7 +130,7 @@ def _planned(
         workers = run.workers.min
     return PlannedTask(
         node.name,
-        construct + body,
+        ("" if node.level == "once" else f"each {node.level}: ") + construct + body,
         clusters.get(node.name),
         _shuffles(run, node, binding),
         tally.partitions if is_known else None,

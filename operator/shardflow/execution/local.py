@@ -3,12 +3,10 @@
 import asyncio
 import os
 import sys
-import tempfile
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, TypeVar
 
 from shardflow.api.runs import Failure, RunReport, RunRequest
@@ -20,6 +18,7 @@ from shardflow.execution.pool import Pool
 from shardflow.execution.stepping import Step
 from shardflow.execution.tracking import Tracker
 from shardflow.planning.sizing import within_bounds
+from shardflow.store.cache import scratch_folder
 from shardflow.store.objects import Store
 
 _REFRESH_SECONDS = 0.1
@@ -33,12 +32,6 @@ def local_image() -> str:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="shardflow-", ignore_cleanup_errors=True) as folder:
-        yield Path(folder)
 
 
 @contextmanager
@@ -62,7 +55,7 @@ def run_here(
     started: Future[tuple[asyncio.AbstractEventLoop, Driver]] = Future()
 
     async def drive(pool: Pool) -> RunReport:
-        driver = Driver(Run(store, request, pool, tracker, secrets))
+        driver = _driver_for(Run(store, request, pool, tracker, secrets))
         started.set_result((asyncio.get_running_loop(), driver))
         watching = asyncio.create_task(_keep_showing(tracker, watch))
         try:
@@ -78,6 +71,15 @@ def run_here(
             loop, driver = started.result()
             loop.call_soon_threadsafe(driver.interrupt, "Cancelled", Failure(reason="Cancelled", message="interrupted"))
         return running.result()
+
+
+def _driver_for(run: Run) -> Driver:
+    if not (run.request.workflow and run.request.workflow.stream):
+        return Driver(run)
+    from shardflow.streams.driver import StreamDriver
+    from shardflow.streams.local import LocalCrew
+
+    return StreamDriver(run, LocalCrew(run, cores()))
 
 
 def with_runner(store: Store, use: Callable[[Step], Awaitable[T]]) -> T:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,6 +12,12 @@ from pathlib import Path
 from shardflow.store.objects import Store
 
 _BUDGET = 2 << 30
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="shardflow-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
 
 
 class Scratch:

@@ -22,6 +22,7 @@ from shardflow.execution.preflight import Preflight
 from shardflow.execution.tracking import Tracker
 from shardflow.planning.graph import build_graph
 from shardflow.planning.references import input_datasets
+from shardflow.streams.sources import check_source
 from shardflow.workspace.base import Workspace
 
 _STAND_INS = {"integer": 1, "number": 1.0, "boolean": True, "date": date.min, "timestamp": datetime.min, "json": {}}
@@ -40,6 +41,8 @@ def validate(workspace: Workspace, manifests: Manifests, parameters: Mapping[str
         request = workspace.request(manifests, name, RunOptions())
         required = {n: _STAND_INS.get(p.type, "1") for n, p in workflow.parameters.items() if p.default is None}
         try:
+            if workflow.stream:
+                check_source(workflow.stream)
             given = {n: value for n, value in parameters.items() if n in workflow.parameters}
             values = bind_parameters(workflow.parameters, required | given)
             Preflight(_shapes(workspace, request, written), {}).check(build_graph(workflow, request.called), values)

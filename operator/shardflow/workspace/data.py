@@ -27,9 +27,9 @@ from shardflow.datasets.writing import Drop, Writer, layout_of
 from shardflow.errors import InputError
 from shardflow.execution.feeds import Feed, make_filter
 from shardflow.execution.garbage import find_garbage
-from shardflow.execution.local import scratch_folder, with_runner
+from shardflow.execution.local import with_runner
 from shardflow.execution.outputs import rows_matching
-from shardflow.store.cache import FileCache
+from shardflow.store.cache import FileCache, scratch_folder
 from shardflow.store.objects import Entry
 from shardflow.workspace.base import Workspace
 

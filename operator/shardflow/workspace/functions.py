@@ -1,8 +1,9 @@
-"""The Python API: read a dataset, write one, run a manifest."""
+"""The Python API: read a dataset, write one, run a manifest, feed a stream."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,7 +14,8 @@ from shardflow.api.workflow import WriteMode
 from shardflow.datasets.pieces import concatenate
 from shardflow.errors import InputError, RunFailed
 from shardflow.execution.bodies.returns import as_table
-from shardflow.execution.local import scratch_folder
+from shardflow.store.cache import scratch_folder
+from shardflow.streams.producing import Sender
 from shardflow.workspace import data
 from shardflow.workspace.base import Workspace
 from shardflow.workspace.laptop import Laptop
@@ -83,6 +85,22 @@ def run(
         if report.failure:
             raise RunFailed(f"{report.name}: {report.failure.summary()}\n{report.failure.traceback or ''}".rstrip())
     return reports
+
+
+class Producer(Sender):
+    """Sends objects to an applied workflow whose stream has `source: {producer: …}`. Use it in a `with` block."""
+
+    def __init__(self, workflow: str, *, store: Location = None, namespace: str | None = None) -> None:
+        with ExitStack() as opening:
+            workspace = opening.enter_context(_workspace(store, namespace))
+            super().__init__(workspace.store, workflow, workspace.current(workflow).workflows[workflow].stream)
+            self._opened = opening.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._opened.close()
 
 
 def _workspace(store: Location, namespace: str | None) -> Workspace:

@@ -18,6 +18,7 @@ DASK_CONFIG = {
     "distributed.scheduler.http.routes": ["distributed.http.health"],
     "distributed.worker.http.routes": ["distributed.http.health"],
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.low-level-log-length": 0,  # or it keeps the last thousand messages of each connection
     "distributed.admin.tick.limit": "1h",
     "distributed.comm.timeouts.connect": "20s",
 }

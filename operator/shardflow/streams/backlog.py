@@ -1,0 +1,60 @@
+"""One worker's waiting objects: a queue for each step of each burst."""
+
+from collections import Counter, OrderedDict
+from collections.abc import Iterator
+from itertools import islice
+
+from shardflow.streams.messages import ActiveObject, Lane, Stage
+
+_INTERMEDIATE_BYTES = 64 << 20
+
+
+class Backlog:
+    def __init__(self) -> None:
+        self._lanes: dict[Lane, dict[int, OrderedDict[int, ActiveObject]]] = {}
+        self._intermediate_bytes = 0
+        self._count = 0
+        self.stages: Counter[Stage] = Counter()
+        """How many objects wait for each step."""
+
+    def __len__(self) -> int:
+        return self._count
+
+    def add(self, item: ActiveObject) -> None:
+        steps = self._lanes.setdefault(item.lane, {})
+        if item.step not in steps:
+            steps[item.step] = OrderedDict()
+        steps[item.step][item.id] = item
+        self._tally(item, 1)
+
+    def remove(self, item: ActiveObject) -> None:
+        steps = self._lanes[item.lane]
+        del steps[item.step][item.id]
+        if not steps[item.step]:
+            del steps[item.step]
+        if not steps:
+            del self._lanes[item.lane]
+        self._tally(item, -1)
+
+    def next_in_line(self) -> Iterator[ActiveObject]:
+        """A queue of the most urgent burst.
+
+        Early steps go first, so that what is left to share out at the end is single steps rather than whole objects.
+        Once their results take much memory, late steps do.
+        """
+        steps = self._lanes[min(self._lanes)]
+        return iter(steps[(min if self._intermediate_bytes < _INTERMEDIATE_BYTES else max)(steps)].values())
+
+    def half(self) -> Iterator[ActiveObject]:
+        """The back half of every queue, the most urgent burst first. An odd one out is included."""
+        seen = 0
+        for lane in sorted(self._lanes):
+            for queue in self._lanes[lane].values():
+                yield from islice(reversed(queue.values()), (seen + len(queue) + 1) // 2 - (seen + 1) // 2)
+                seen += len(queue)
+
+    def _tally(self, item: ActiveObject, change: int) -> None:
+        self._count += change
+        self.stages[item.plan, item.step] += change
+        if item.step:
+            self._intermediate_bytes += change * item.weight
