@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import socket
@@ -30,9 +31,15 @@ def shared_data():
 
 @pytest.fixture(scope="session")
 def minio(tmp_path_factory):
-    """The AWS_* variables of a MinIO server on loopback that has a bucket named `test`."""
+    """The AWS_* variables of a MinIO server on loopback that has a bucket named `test`.
+
+    To try another server, set SHARDFLOW_TEST_S3 to those variables as a JSON object.
+    """
     from minio import Minio
 
+    if other := os.environ.get("SHARDFLOW_TEST_S3"):
+        yield json.loads(other)
+        return
     if not shutil.which("minio"):
         missing("minio")
     with socket.create_server(("127.0.0.1", 0)) as listener:

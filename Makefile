@@ -1,0 +1,49 @@
+# Each target does its own set-up. All it needs is Python 3.11 or later.
+PYTHON ?= python3
+IMAGE ?= shardflow:0.1.0
+BUILDER ?= docker
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+.PHONY: install demo test test-cluster lint generate images clean
+
+install: .venv/installed
+	@$(BIN)/python -m compileall -q operator
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[cluster,dev]'
+	@touch $@
+
+demo: install
+	$(BIN)/python examples/figure4/generate.py
+	$(BIN)/shardflow run examples/figure4
+	$(BIN)/shardflow get driving-report -o table
+
+test: install
+	$(BIN)/pytest --quiet --numprocesses=logical --dist=worksteal --ignore=tests/cluster
+
+# Installs the chart in the cluster that KUBECONFIG names, whose nodes must be able to get both images.
+test-cluster: export SHARDFLOW_TEST_IMAGE ?= $(IMAGE)
+test-cluster: install
+	@test -n "$$SHARDFLOW_TEST_MINIO_IMAGE" || { echo "set SHARDFLOW_TEST_MINIO_IMAGE to an image of MinIO" >&2; exit 2; }
+	$(BIN)/pytest --quiet --durations=10 tests/cluster
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Rewrites what is derived from the models in operator/shardflow/api.
+generate: install
+	$(BIN)/python -m shardflow.api.crds
+	$(BIN)/python -m shardflow.api.reference
+
+# make images IMAGE=registry.example.com/shardflow:0.1.0 PUSH=1
+images:
+	$(BUILDER) build $(if $(BASE_IMAGE),--build-arg BASE_IMAGE=$(BASE_IMAGE)) --file images/shardflow/Dockerfile --tag $(IMAGE) .
+	$(if $(PUSH),$(BUILDER) push $(IMAGE))
+
+clean:
+	rm -rf .venv .shardflow build examples/*/generated
