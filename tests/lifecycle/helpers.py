@@ -38,14 +38,6 @@ def transitions(lifecycles, item, model="files"):
     return [event.transition for event in lifecycles.show(model, item).history]
 
 
-def eventually(check, seconds=15):
-    deadline = time.monotonic() + seconds
-    while not (result := check()):
-        assert time.monotonic() < deadline, "it never came true"
-        time.sleep(0.01)
-    return result
-
-
 class Clock:
     def __init__(self):
         self.now = time.time()

@@ -5,12 +5,14 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 import yaml
 from click.testing import CliRunner
-from tests.lifecycle.helpers import ADMIN, FILES, TAPE, eventually, spec
+from tests.lifecycle.helpers import ADMIN, FILES, TAPE, spec
+from tests.support import wait_until
 
 from shardflow.cli.main import commands
 from shardflow.cli.options import Place
@@ -86,6 +88,9 @@ def test_watch_follows_other_processes_and_fires_timers():
             seen = [json.loads(watcher.stdout.readline())["transition"] for _ in range(3)]
         finally:
             watcher.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                watcher.wait(20)
+            watcher.kill()
     assert (seen, watcher.returncode) == (["create", "store", "expire"], 0)
 
 
@@ -96,6 +101,12 @@ def test_commands_use_the_service_that_the_environment_names(server, remote, nam
     shardflow("lifecycle collect files . --once")
     assert remote.show("files", "models.yaml").tokens[0].place == "Stored"
     assert shardflow("lifecycle status -o json")["head"] == 2
+    shardflow("lifecycle backup saved")
+    remote.create("files", "later")
+    monkeypatch.setenv("SHARDFLOW_LIFECYCLE_TOKEN", ADMIN)
+    monkeypatch.setenv("SHARDFLOW_LIFECYCLE_NAMESPACE", namespace)
+    shardflow("lifecycle restore saved --yes")
+    assert remote.counts("files")["Created"] == 0
 
 
 def test_a_run_that_cannot_start_is_a_dead_letter_until_it_can():
@@ -130,7 +141,7 @@ def test_a_run_whose_process_was_killed_is_taken_over_under_its_id(folder):
     shardflow("run files.yaml")
     command = [Path(sys.executable).with_name("shardflow"), "lifecycle", "create", "files", "a"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        eventually((folder / "started").exists, 60)
+        wait_until((folder / "started").exists, 60)
         process.kill()
     shardflow("lifecycle serve --once")
     assert [report.phase for _, report in history(Store(".shardflow"), "slow")] == ["Succeeded"]
@@ -160,7 +171,7 @@ def test_the_sensors_example():
 def test_the_mapreduce_example(folder):
     def totals():
         newest = max(path.stat().st_ctime for path in texts.iterdir())
-        eventually(lambda: time.time() > newest + 1)
+        wait_until(lambda: time.time() > newest + 1)
         shardflow("lifecycle serve --once")
         return {row["word"]: row["total"] for row in shardflow("get word-totals -o json")}
 

@@ -3,7 +3,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from tests.lifecycle.helpers import DAY, eventually, places, spec, transitions
+from tests.lifecycle.helpers import DAY, places, spec, transitions
+from tests.support import wait_until
 
 from shardflow.api.workflow import WorkflowSpec
 from shardflow.lifecycle.background import Background, catch_up
@@ -190,5 +191,5 @@ def test_bucket_notifications_arrive_long_before_the_next_listing(s3_store, tmp_
         s3_store.put("in/first", b"x")
         service.apply("move", spec(MOVE, collectors=[{"watch": "store://in", "every": "1h"}]))
         with Background(service):
-            eventually(lambda: service.counts("move")["Created"] == 1)
-            eventually(lambda: s3_store.put("in/second", b"x") or service.counts("move")["Created"] > 1)
+            wait_until(lambda: service.counts("move")["Created"] == 1)
+            wait_until(lambda: s3_store.put("in/second", b"x") or service.counts("move")["Created"] > 1)

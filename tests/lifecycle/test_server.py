@@ -5,7 +5,8 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from tests.lifecycle.helpers import ADMIN, FILES, Server, eventually, places, spec, transitions
+from tests.lifecycle.helpers import ADMIN, FILES, Server, places, spec, transitions
+from tests.support import wait_until
 
 from shardflow.errors import StoreError
 from shardflow.lifecycle.access import namespace_token
@@ -49,7 +50,7 @@ def test_kill_loses_and_doubles_nothing_and_subscribers_see_one_order(tmp_path):
 
     def let_more_through():
         goal = len(acknowledged) + 300
-        eventually(lambda: len(acknowledged) > goal)
+        wait_until(lambda: len(acknowledged) > goal)
 
     with ThreadPoolExecutor(6) as threads:
         with server:
@@ -80,7 +81,7 @@ def test_timers_and_the_store_survive_a_restart(tmp_path, s3_store, minio):
         admin.back_up(tmp_path / "backup")
         admin.publish_batch([{"model": "files", "item": "a", "transition": t} for t in ("create", "store")])
     with server:
-        eventually(lambda: not s3_store.exists("in/a"))
+        wait_until(lambda: not s3_store.exists("in/a"))
         server.process.terminate()
         assert server.process.wait() == 0
     assert minio["AWS_SECRET_ACCESS_KEY"].encode() not in (tmp_path / "backup").read_bytes()
@@ -124,7 +125,7 @@ def test_a_model_cannot_reach_the_servers_folders(remote, tmp_path):
     (tmp_path / "private").touch()
     watchers = [{"watch": str(tmp_path), "settle": "0s"}, {"watch": "store://in"}]
     remote.apply("files", spec(collectors=watchers))
-    eventually(lambda: "not been registered" in str(remote.status().problems))
+    wait_until(lambda: "not been registered" in str(remote.status().problems))
     assert remote.status().head == 0
 
 

@@ -6,7 +6,8 @@ import sys
 import threading
 
 import pytest
-from tests.lifecycle.helpers import DAY, FILES, TAPE, eventually, places, spec, transitions
+from tests.lifecycle.helpers import DAY, FILES, TAPE, places, spec, transitions
+from tests.support import wait_until
 
 from shardflow.errors import InputError
 from shardflow.lifecycle.background import catch_up
@@ -183,7 +184,7 @@ def test_followers_are_pushed_to(lifecycles):
     thread = threading.Thread(target=follow)
     thread.start()
     stored(lifecycles, "a")
-    eventually(lambda: items == ["a"])
+    wait_until(lambda: items == ["a"])
     stored(lifecycles, "b")
     thread.join()
     assert items == ["a", "b"]
@@ -285,3 +286,24 @@ def test_several_processes_share_a_log(service):
     processes = [subprocess.Popen([sys.executable, "-c", script, service.log.folder]) for _ in range(3)]
     assert [process.wait() for process in processes] == [0, 0, 0]
     assert list(places(service, "a")) == list(range(1, 122))
+
+
+def test_an_interrupt_at_any_moment_leaves_no_lock_held(service):
+    script = """if True:
+        import pathlib, signal, sys
+        from shardflow.lifecycle.background import Background
+        from shardflow.lifecycle.service import Service
+
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        service = Service(pathlib.Path(sys.argv[1]))
+        for step in range(40):
+            with Background(service):
+                try:
+                    signal.setitimer(signal.ITIMER_REAL, 0.001 + step / 20_000)
+                    for _ in range(10_000):
+                        service.log.notify()
+                        service.log.wait(service.log.version(), 0.0001)
+                except KeyboardInterrupt:
+                    pass
+    """
+    subprocess.run([sys.executable, "-c", script, service.log.folder], check=True, timeout=60)

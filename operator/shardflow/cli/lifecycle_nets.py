@@ -60,7 +60,7 @@ def draw(target: str, item: str | None, model: str | None, output: str) -> None:
 
     from shardflow.lifecycle.picture import net_graph
 
-    if not item and (Path(target).is_file() or "/" in target):
+    if not item and ("/" in target or Path(target).suffix in (".yaml", ".yml", ".pnml", ".xml")):
         return show_picture(net_graph(*_one_net(Path(target), model)), output)
     lifecycles = caught_up()[1]
     counts = Counter(t.place for t in lifecycles.show(target, item).tokens) if item else lifecycles.counts(target)

@@ -7,6 +7,7 @@ NAMESPACE_HEADER = "Shardflow-Namespace"
 SECRET = "shardflow-lifecycle"  # in each namespace, holding the next two
 URL_VARIABLE = "SHARDFLOW_LIFECYCLE_URL"
 TOKEN_VARIABLE = "SHARDFLOW_LIFECYCLE_TOKEN"
+NAMESPACE_VARIABLE = "SHARDFLOW_LIFECYCLE_NAMESPACE"  # needed only with the admin token
 
 
 def is_namespace(name: str) -> bool:

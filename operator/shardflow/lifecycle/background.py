@@ -18,7 +18,6 @@ from shardflow.api.lifecycle import Collector
 from shardflow.errors import ShardflowError
 from shardflow.lifecycle import editing, orders, watching
 from shardflow.lifecycle.actions import is_folder, open_site
-from shardflow.lifecycle.feed import feed
 from shardflow.lifecycle.handlers import describe, run_handlers
 from shardflow.lifecycle.messages import RunOrder
 from shardflow.lifecycle.models import applied_nets
@@ -82,8 +81,7 @@ class Sources:
     def __call__(self) -> float:
         service, store = self._service, self._service.store
         jobs: dict[str, tuple[Callable[[], object], float]] = {"retention": (self._prune, _PRUNE_SECONDS)}
-        if store:
-            jobs["feed"] = (partial(feed, service.log, service.clock, store), _FEED_SECONDS)
+        jobs["feed"] = (service.feed, _FEED_SECONDS)
         buckets = {}
         with service.log.reading() as db:
             watchers = [(name, c, c.watch) for name, net in applied_nets(db) for c in net.spec.collectors if c.watch]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from shardflow.api.protocol import STORE_VARIABLE
 from shardflow.errors import InputError
-from shardflow.lifecycle.access import TOKEN_VARIABLE, URL_VARIABLE
+from shardflow.lifecycle.access import NAMESPACE_VARIABLE, TOKEN_VARIABLE, URL_VARIABLE
 from shardflow.lifecycle.background import Background, catch_up
 from shardflow.lifecycle.client import Client, Lifecycles
 from shardflow.lifecycle.service import Service, Settings
@@ -23,7 +23,7 @@ def client_from_environment() -> Client | None:
         return None
     if not (token := os.environ.get(TOKEN_VARIABLE)):
         raise InputError(f"{URL_VARIABLE} is set, so set {TOKEN_VARIABLE} too")
-    return Client(url, token)
+    return Client(url, token, os.environ.get(NAMESPACE_VARIABLE))
 
 
 def open_local(store: Store) -> Service:

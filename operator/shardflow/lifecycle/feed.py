@@ -171,7 +171,7 @@ def _add_version(
     if kind == "workflow" and facts["run"]:
         batch.link(RUNS, run_item(workflow, facts["run"]), VERSIONS, item)
     if facts["operation"] not in ("schema", "compact"):
-        orders.note_commit(batch.db, dataset, time, batch.now, ingester)
+        orders.note_commit(batch.db, dataset, min(time, batch.now), ingester)
     position.update(next=version + 1, epoch=state.get("epoch", position["epoch"]))
 
 

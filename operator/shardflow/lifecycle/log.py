@@ -5,8 +5,10 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from queue import Empty, SimpleQueue
 
 from shardflow.errors import InputError, StoreError
 
@@ -45,9 +47,7 @@ CREATE TABLE dead_letters (
 CREATE INDEX dead_letters_to_retry ON dead_letters (id) WHERE retrying;
 CREATE TABLE orders (run TEXT UNIQUE, workflow TEXT, run_order TEXT, event TEXT);
 CREATE INDEX orders_by_workflow ON orders (workflow);
-CREATE TABLE triggers (
-    workflow TEXT PRIMARY KEY, datasets TEXT, settle REAL, since REAL, first REAL, last REAL, due REAL
-);
+CREATE TABLE triggers (workflow TEXT PRIMARY KEY, datasets TEXT, settle REAL, first REAL, due REAL);
 CREATE TABLE observed (
     model TEXT, location TEXT, key TEXT, etag TEXT, item TEXT, PRIMARY KEY (model, location, key)
 ) WITHOUT ROWID;
@@ -70,8 +70,8 @@ class Log:
         self._exclusive = exclusive
         self._path = folder / "log.sqlite"
         self._write_lock = threading.Lock()
-        self._changed = threading.Condition()
-        self._commits = 0
+        self._observer_lock = threading.Lock()
+        self._commit = object()
         self._readers: list[sqlite3.Connection] = []
         with self._reporting(), self.lock("setup"):
             self._writer = self._connect()
@@ -89,7 +89,7 @@ class Log:
         return sqlite3.connect(self._path, timeout=60, isolation_level=None, check_same_thread=False)
 
     def close(self) -> None:
-        with self._write_lock, self._changed:
+        with self._write_lock, self._observer_lock:
             for db in (*self._readers, self._observer, self._writer):
                 db.close()
 
@@ -104,9 +104,9 @@ class Log:
     def writing(self) -> Iterator[sqlite3.Connection]:
         db = self._writer
         with self._write_lock, self._reporting():
-            db.execute("BEGIN IMMEDIATE")
             before = db.total_changes
             with db:
+                db.execute("BEGIN IMMEDIATE")
                 yield db
             changed = db.total_changes != before
         if changed:
@@ -121,8 +121,8 @@ class Log:
             except IndexError:
                 db = self._connect()
             try:
-                db.execute("BEGIN")
                 with db:
+                    db.execute("BEGIN")
                     yield db
             finally:
                 self._readers.append(db)
@@ -140,23 +140,28 @@ class Log:
             yield held
 
     def notify(self) -> None:
-        with self._changed:
-            self._commits += 1
-            self._changed.notify_all()
+        self._commit = object()
         for listener in list(self.listeners):
             listener()
 
-    def version(self) -> tuple[int, int]:
+    def version(self) -> object:
         """Differs after every commit."""
-        with self._changed:
-            return self._commits, 0 if self._exclusive else self._observer.execute("PRAGMA data_version").fetchone()[0]
+        if self._exclusive:
+            return self._commit
+        with self._observer_lock:
+            return self._commit, self._observer.execute("PRAGMA data_version").fetchone()
 
-    def wait(self, seen: tuple[int, int], seconds: float) -> None:
+    def wait(self, seen: object, seconds: float) -> None:
         """Returns once the version differs from `seen`, or after `seconds`."""
         deadline = time.monotonic() + seconds
-        with self._changed:
+        bell: SimpleQueue[None] = SimpleQueue()  # Ctrl-C can leave a Condition locked for good
+        self.listeners.add(ring := partial(bell.put, None))
+        try:
             while self.version() == seen and (left := deadline - time.monotonic()) > 0:
-                self._changed.wait(left if self._exclusive else min(left, _OTHER_PROCESS_POLL))
+                with suppress(Empty):
+                    bell.get(timeout=left if self._exclusive else min(left, _OTHER_PROCESS_POLL))
+        finally:
+            self.listeners.discard(ring)
 
     def note_problem(self, source: str, message: str | None) -> None:
         """Keeps a failure of background work visible until it is over."""

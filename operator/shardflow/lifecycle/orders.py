@@ -10,7 +10,7 @@ from pydantic import JsonValue
 
 from shardflow.lifecycle.letters import bury_order
 from shardflow.lifecycle.messages import Event, RunOrder
-from shardflow.lifecycle.models import VERSIONS
+from shardflow.lifecycle.models import RUNS, VERSIONS, run_item, version_item
 
 _MOST_OF_A_WORKFLOW = 20
 _LONGEST_SETTLING = 12  # times `settle`: commits that never pause must not put the run off for ever
@@ -47,39 +47,53 @@ def triggers(db: sqlite3.Connection) -> dict[str, list[str]]:
 
 
 def set_trigger(db: sqlite3.Connection, workflow: str, datasets: list[str], settle: float, since: float) -> None:
+    """Every commit fed from now on counts, and of those fed already, the ones made from `since` on."""
     if not datasets:
+        _disarm(db, workflow)
         db.execute("DELETE FROM triggers WHERE workflow = ?", [workflow])
-        db.execute("DELETE FROM orders WHERE workflow = ? AND event IS NULL", [workflow])
         return
     added = set(datasets).difference(triggers(db).get(workflow, []))
-    query = """INSERT INTO triggers (workflow, datasets, settle, since) VALUES (?1, ?2, ?3, ?4)
+    query = """INSERT INTO triggers (workflow, datasets, settle) VALUES (?1, ?2, ?3)
                ON CONFLICT DO UPDATE SET datasets = ?2, settle = ?3 WHERE (datasets, settle) != (?2, ?3)"""
-    db.execute(query, [workflow, json.dumps(datasets), settle, since])
-    for dataset in added:  # commits since then may have been fed before the trigger was known
-        query = """SELECT max(json_extract(attributes, '$.committedAt')) FROM items
-                   WHERE model = ?1 AND item > ?2 || '@' AND item < ?2 || 'A'"""
-        newest = db.execute(query, [VERSIONS, dataset]).fetchone()[0]
-        if newest and (time := datetime.fromisoformat(newest).timestamp()) >= since:
+    db.execute(query, [workflow, json.dumps(datasets), settle])
+    for _, committed in filter(None, (_newest(db, dataset) for dataset in added)):
+        if (time := datetime.fromisoformat(committed).timestamp()) >= since:
             _arm(db, workflow, time)
 
 
-def note_commit(db: sqlite3.Connection, dataset: str, time: float, now: float, by_workflow: str | None) -> None:
+def satisfy(db: sqlite3.Connection, workflow: str, run: str) -> None:
+    query = "SELECT 1 FROM links WHERE model = ? AND item = ? AND to_model = ? AND to_item = ?"
+    newest = filter(None, (_newest(db, dataset) for dataset in triggers(db).get(workflow, [])))
+    if all(db.execute(query, [VERSIONS, item, RUNS, run_item(workflow, run)]).fetchone() for item, _ in newest):
+        _disarm(db, workflow)
+
+
+def note_commit(db: sqlite3.Connection, dataset: str, time: float, by_workflow: str | None) -> None:
     """A run's own ingest of the dataset does not trigger its workflow again: that run reads it."""
-    for workflow, names, since in db.execute("SELECT workflow, datasets, since FROM triggers").fetchall():
-        if dataset in json.loads(names) and time >= since and workflow != by_workflow:
-            _arm(db, workflow, min(time, now))
+    for workflow, datasets in triggers(db).items():
+        if dataset in datasets and workflow != by_workflow:
+            _arm(db, workflow, time)
 
 
-def satisfy(db: sqlite3.Connection, workflow: str, started: float) -> None:
-    db.execute("UPDATE triggers SET since = max(since, ?) WHERE workflow = ?", [started, workflow])
-    db.execute("UPDATE triggers SET first = NULL, due = NULL WHERE workflow = ? AND last < ?", [workflow, started])
+def _newest(db: sqlite3.Connection, dataset: str) -> tuple[str, str] | None:
+    """The item of the dataset's newest version, and when that was committed."""
+    query = """SELECT item, json_extract(attributes, '$.committedAt') FROM items
+               WHERE model = ?1 AND item > ?2 AND item < ?2 || 'A' AND NOT instr(item, '~')
+               ORDER BY json_extract(attributes, '$.version') DESC LIMIT 1"""
+    row: tuple[str, str] | None = db.execute(query, [VERSIONS, version_item(dataset, "")]).fetchone()
+    return row
 
 
 def _arm(db: sqlite3.Connection, workflow: str, time: float) -> None:
-    query = """UPDATE triggers SET first = coalesce(first, :time), last = max(coalesce(last, 0), :time),
+    query = """UPDATE triggers SET first = coalesce(first, :time),
                due = max(coalesce(due, 0), min(:time + settle, coalesce(first, :time) + :longest * settle))
                WHERE workflow = :workflow"""
     db.execute(query, {"time": time, "longest": _LONGEST_SETTLING, "workflow": workflow})
+
+
+def _disarm(db: sqlite3.Connection, workflow: str) -> None:
+    db.execute("UPDATE triggers SET first = NULL, due = NULL WHERE workflow = ?", [workflow])
+    db.execute("DELETE FROM orders WHERE workflow = ? AND event IS NULL", [workflow])
 
 
 # While a trigger's last order waits to be started, later commits gather for one further run.
@@ -94,5 +108,5 @@ def next_trigger_due(db: sqlite3.Connection) -> float:
 
 def fire_triggers(db: sqlite3.Connection, now: float) -> None:
     for workflow, names in db.execute(f"SELECT workflow, datasets {_READY} AND due <= ?", [now]).fetchall():
+        _disarm(db, workflow)
         place(db, workflow, f"new data in {' or '.join(json.loads(names))}", now, {}, None)
-        db.execute("UPDATE triggers SET first = NULL, due = NULL WHERE workflow = ?", [workflow])

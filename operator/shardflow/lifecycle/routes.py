@@ -100,7 +100,7 @@ class Routes:
         if (namespace := access.namespace_of(self._admin_token, token)) is None:
             raise web.HTTPUnauthorized
         if admin:
-            raise Refused("Forbidden", "only the operator may do this: apply or delete the resource with kubectl")
+            raise Refused("Forbidden", "only the operator may do this: use kubectl on the resource, or the admin token")
         if request.headers.get(access.NAMESPACE_HEADER, namespace) != namespace:
             raise Refused("Forbidden", f"this token is for the namespace '{namespace}' alone")
         return namespace
@@ -108,7 +108,9 @@ class Routes:
     def _namespace(self, request: web.Request, admin: bool) -> str:
         namespace = self._authorize(request, admin) or request.headers.get(access.NAMESPACE_HEADER, "")
         if not access.is_namespace(namespace):
-            raise InputError(f"with the admin token, name a namespace in the {access.NAMESPACE_HEADER} header")
+            raise InputError(
+                f"name a namespace in {access.NAMESPACE_VARIABLE}, or the {access.NAMESPACE_HEADER} header"
+            )
         return namespace
 
     async def _service(self, request: web.Request, admin: bool = False) -> Service:

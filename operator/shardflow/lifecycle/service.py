@@ -1,5 +1,6 @@
 """One namespace's life cycles: every operation on them. A laptop calls it directly, and the server for its callers."""
 
+import math
 import os
 import shutil
 import tempfile
@@ -48,7 +49,6 @@ from shardflow.store.objects import Store
 RETENTION_VARIABLE = "SHARDFLOW_LIFECYCLE_RETENTION"
 HEARTBEAT_SECONDS = 1.0
 _MOST_SUBSCRIPTIONS = 1000
-_COMMIT_TIME_STEP = 0.001  # Delta rounds a commit's time down to this
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,11 @@ class Service(Publisher):
             after = page.cursor
             if not page.more and not stop.is_set():
                 self.log.wait(seen, HEARTBEAT_SECONDS)
+
+    def feed(self) -> None:
+        """Brings the built-in models up to date with the store."""
+        if self.store:
+            feed(self.log, self.clock, self.store)
 
     def back_up(self, target: Path) -> None:
         self.log.back_up(target)
@@ -247,15 +252,18 @@ class Service(Publisher):
         since: datetime | None = None,
     ) -> None:
         """Orders a run after commits to `datasets` from `since` (default: now) on. No datasets ends the trigger."""
+        if set(datasets).difference(self.triggers().get(workflow, [])):
+            self.feed()
         with self.log.writing() as db:
-            start = since.timestamp() if since else self.clock()
+            start = since.timestamp() if since else math.inf
             orders.set_trigger(db, workflow, datasets, duration_in_seconds(settle), start)
 
     @admin_operation
-    def satisfy_trigger(self, workflow: ResourceName, started: datetime) -> None:
-        """Says that a run with no parameters set has succeeded, and so dealt with the commits before `started`."""
+    def satisfy_trigger(self, workflow: ResourceName, run: ResourceName) -> None:
+        """Takes a run that succeeded in place of the one the trigger owes, if it read each dataset's newest version."""
+        self.feed()
         with self.log.writing() as db:
-            orders.satisfy(db, workflow, started.timestamp() - _COMMIT_TIME_STEP)
+            orders.satisfy(db, workflow, run)
 
     @operation
     def triggers(self) -> dict[str, list[str]]:
@@ -283,8 +291,7 @@ class Service(Publisher):
         model: Text | None = None,
     ) -> Lineage:
         """What DATASET[@VERSION], WORKFLOW[/RUN] or an item of `model` came from (up) or led to (down)."""
-        if self.store:
-            feed(self.log, self.clock, self.store)
+        self.feed()
         with self.log.reading() as db:
             return trace(db, model, name, direction, depth)
 

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from datetime import datetime
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -16,7 +15,6 @@ from shardflow.execution.journal import Journal, Verdict
 from shardflow.lifecycle import background, orders
 from shardflow.lifecycle.client import Client, Lifecycles
 from shardflow.lifecycle.connecting import client_from_environment, open_local
-from shardflow.lifecycle.feed import feed
 from shardflow.lifecycle.messages import RunOrder
 from shardflow.lifecycle.placenet import PlaceNet
 from shardflow.lifecycle.pnml import MOST_BYTES, read_pnml
@@ -91,12 +89,12 @@ def apply_locally(store: Store, manifests: Manifests) -> None:
 def record_runs(store: Store) -> None:
     """Before old runs are pruned, so that lineage keeps them."""
     with open_local(store) as service:
-        feed(service.log, service.clock, store)
+        service.feed()
 
 
-def satisfy_trigger(store: Store, workflow: str, started: datetime) -> None:
+def satisfy_trigger(store: Store, workflow: str, run: str) -> None:
     with open_local(store) as service:
-        service.satisfy_trigger(workflow, started)
+        service.satisfy_trigger(workflow, run)
 
 
 def read_nets(path: Path, model: str | None) -> dict[str, LifecycleSpec | PlaceNet]:
