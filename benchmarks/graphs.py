@@ -37,7 +37,7 @@ def list_schedule(parents: dict[str, list[str]], seconds: dict[str, float]) -> f
 
 
 def replays(folder: Path) -> None:
-    """Real graphs, as sleeps scaled so that list scheduling takes REPLAY_SECONDS. Makespan includes starting workers."""
+    """Real graphs, as sleeps scaled so that list scheduling takes REPLAY_SECONDS. Starting workers counts."""
     for file in sorted(PUBLIC_GRAPHS.glob("*.json")):
         recorded = json.loads(file.read_text())["workflow"]
         parents = {task["id"]: task["parents"] for task in recorded["specification"]["tasks"]}
@@ -66,7 +66,8 @@ def sizes(folder: Path) -> None:
                 folder, workflow(*({"name": f"t{n}", "inputs": needs[n], "python": source} for n in range(count)))
             )
             planned = harness.shardflow(folder, "plan", "manifest.yaml", "-o", "json")
-            figure = f"plans in {planned.seconds:.1f} s, runs in {ran.seconds:.1f} s: {ran.seconds / count * 1000:.1f} ms a task"
+            each = ran.seconds / count * 1000
+            figure = f"plans in {planned.seconds:.1f} s, runs in {ran.seconds:.1f} s: {each:.1f} ms a task"
             show(f"{shape} of {count:,} Python tasks", figure, "linear")
 
 

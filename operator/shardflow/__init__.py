@@ -1,6 +1,6 @@
 """Shardflow: Map/Reduce data workflows on Kubernetes and on a laptop.
 
-`read`, `write`, `run` and `Producer` are the Python API. They load on first use, so that importing a submodule stays quick.
+`read`, `write`, `run` and `Producer` are the Python API. They load on first use, which keeps imports quick.
 """
 
 from typing import TYPE_CHECKING, Any

@@ -21,6 +21,6 @@ def without_pandas() -> None:
     long as all our other imports together.
     """
     global describes_fields
-    sys.meta_path.insert(0, _NoPandas)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _NoPandas)
     describes_fields = False
     gc.set_threshold(300_000)  # imports make objects that never die, and the default would scan them again and again

@@ -12,7 +12,7 @@ import shardflow
 
 
 def test_help_loads_no_heavy_library():
-    program = "import sys; from shardflow.cli.main import commands as c; c(['--help'], standalone_mode=False); print(*sys.modules)"
+    program = "import sys, shardflow.cli.main as m; m.commands(['--help'], standalone_mode=False); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"pyarrow", "pydantic", "duckdb", "rich", "numpy", "kopf", "distributed"} & set(loaded)
 

@@ -45,6 +45,10 @@ def test_tables_arrive_as_their_annotation_asks(project):
         ("t.to_arrow() if k == 'a' else None", [("a", 1), ("a", 3)]),
         ("({'n': n} for n in range(len(t) - 1))", [("a", 0)]),
         ("None", []),
+        ("[x for x in t['x'] if x > 2]", [("a", 3)]),
+        ("[__import__('collections').namedtuple('R', 'n f')(len(t), 0.5)]", [("a", 2, 0.5), ("b", 1, 0.5)]),
+        ("t.to_pandas()['x'].agg(['min'])", [("a", "min", 1), ("b", "min", 2)]),
+        ("{'n': [{'v': 1}] if k == 'a' else [{'v': 2.5}, None]}", [("a", [{"v": 1}]), ("b", [{"v": 2.5}, None])]),
     ],
 )
 def test_what_a_function_may_return(project, returned, rows):
@@ -60,6 +64,14 @@ def test_what_a_function_may_return(project, returned, rows):
         ("def rnu(t): return 1", "did you mean 'rnu'"),
         ("def run(t, k): return {'v': 1 if k == 'a' else 'one'}", "integer and string"),
         ("def run(t): return object()", "cannot store"),
+        ("def run(k): return {'K': k.upper()}", "differ at most in case"),
+        ("def run(k): return {'n' if k == 'a' else 'N': 1}", "differ at most in case"),
+        ("def run(k): return {'n': {'x': 1.5 if k == 'a' else True}}", "boolean and double"),
+        ("import polars as pl\ndef run(): return pl.DataFrame({'a': [object()]})", "holds Python objects"),
+        (
+            "from datetime import *\ndef run(k): return datetime(2026, 1, 1, tzinfo=UTC if k == 'b' else None)",
+            "timestamp and timestamptz",
+        ),
     ],
 )
 def test_mistakes_in_a_function_are_named(project, source, message):
@@ -95,8 +107,8 @@ def test_all_four_kinds_of_data_flow_through_named_ports(project):
             ),
             task(
                 "end",
-                "def run(totals, text, note): return {'all': totals['total'].to_list(), 'text': text, 'note': note.name}",
-                inputs={"totals": {"task": "query"}, "text": {"task": "shell", "port": "text"}, "note": ports["note"]},
+                "def run(sums, text, note): return {'all': list(sums['total']), 'text': text, 'note': note.name}",
+                inputs={"sums": {"task": "query"}, "text": {"task": "shell", "port": "text"}, "note": ports["note"]},
             ),
         )
     )
@@ -117,12 +129,23 @@ def test_file_inputs_are_paths_tables_or_collections(project):
             task("paths", look, inputs=inputs),
             task("table", inputs={"t": {"file": "in"}}, sql="SELECT sum(n) FROM t"),
             task("each", "def run(f): return len(f.read_text())", inputs={"f": {"file": "in"}}, map={}),
-            outputs=outputs("paths", "table", "each"),
+            task("sums", inputs={"t": {"file": "in"}}, map={}, sql="SELECT path, sum(n) FROM t GROUP BY path"),
+            task("frames", "def run(t: list[dict]): return len(t)", inputs={"t": {"file": "in"}}, map={}),
+            task("listed", inputs={"t": {"file": "in", "format": "file"}}, sql="SELECT sum(size) FROM t"),
+            outputs=outputs("paths", "table", "each", "sums", "frames", "listed"),
         )
     )
     assert project.tuples("paths") == [("n\n1\n2\n", ["one.csv", "two.csv"], 3)]
     assert project.tuples("table") == [(6,)]
     assert project.tuples("each") == [("deep/two.csv", 4), ("one.csv", 6)]
+    assert project.tuples("sums") == [("deep/two.csv", 3), ("one.csv", 3)]
+    assert project.tuples("frames") == [("deep/two.csv", 1), ("one.csv", 2)]
+    assert project.tuples("listed") == [(10,)]
+
+
+def test_files_left_in_the_output_folder_are_the_result(project):
+    project.run(workflow(task("t", "def run(output): (output / 'f').write_text('x')", inputs=ROWS, map={})))
+    assert project.tuples(columns=["path"]) == [("a/f",), ("b/f",)]
 
 
 def test_each_keys_output_files_are_kept_apart(project):

@@ -74,6 +74,16 @@ def test_a_missing_cached_file_is_a_miss(project):
 
 def test_where_skips_files_and_filters_rows(project):
     inputs = {"t": {"dataset": "rows", "where": "k IN (1, $k) AND x < 3"}}
-    body = {"name": "t", "inputs": inputs, "map": {}, "python": python("def run(t): return t['x'].to_list()")}
+    body = {"name": "t", "inputs": inputs, "map": {}, "python": python("def run(t): return {'xs': t['x'].to_list()}")}
     assert project.run(SOURCE, workflow(body, parameters={"k": 2})).tasks["t"].partitions == 2
     assert project.tuples() == [(1, [0, 1, 2]), (2, [0, 2])]
+
+
+def test_a_skipped_input_is_not_an_empty_one(project):
+    look = {"inputs": {"t": {"task": "maybe"}}, "cache": True, "python": python("def run(t): return t is None")}
+    body = workflow(
+        {"name": "maybe", "when": "$go", "sql": "SELECT 1 LIMIT 0"}, {"name": "look", **look}, parameters={"go": True}
+    )
+    for go in (True, False):
+        project.run(body, go=go)
+        assert project.tuples() == [(not go,)]

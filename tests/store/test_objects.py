@@ -19,7 +19,7 @@ def test_objects_round_trip(any_store, tmp_path):
     any_store.delete(["never-written", "a/c/two"])
     any_store.delete_under("a/b")
     any_store.delete_under("empty")
-    assert any_store.folders("a") in ([], ["c"])
+    assert list(any_store.entries("a")) == []
     assert not any_store.exists("a/b/one")
     assert not any_store.exists("a/c/two")
     with pytest.raises(FileNotFoundError):

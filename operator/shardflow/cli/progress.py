@@ -67,7 +67,7 @@ def bars(report: RunReport) -> Any:
         )
         for name, step in shown
     )
-    table = [make_table(["STEP", "PHASE", "", ">PARTITIONS"], rows)] if shown else []
+    table: list[Any] = [make_table(["STEP", "PHASE", "", ">PARTITIONS"], rows)] if shown else []
     table += [Text(printable(line)) for line in stream_lines(report)]
     return Group(Text(printable(headline(report))), *table, *([Text(f"… and {left_out:,} more")] if left_out else []))
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from shardflow.datasets.collection import Collection, Partition
-from shardflow.datasets.schema import merge_schemas
+from shardflow.datasets.keys import merged_columns
 from shardflow.datasets.spans import Span, pack
 from shardflow.datasets.tokens import SPREAD_BITS, SPREAD_MASK
 from shardflow.errors import InputError
@@ -45,7 +45,7 @@ def union(parts: Sequence[Collection]) -> Collection:
     by_span: dict[Span, list[Partition]] = {}
     for partition in (partition for part in known for partition in part.partitions):
         by_span.setdefault(partition.span, []).append(partition)
-    schema = merge_schemas(part.schema for part in known)
+    schema = merged_columns([part.schema for part in known])
     return replace(known[0], schema=schema, partitions=tuple(map(join, by_span.values())))
 
 

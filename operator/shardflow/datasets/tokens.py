@@ -17,6 +17,7 @@ from shardflow.datasets.ordering import comparable
 
 Int64s = NDArray[np.int64]
 
+_LOT = 16_384  # keys held as Python objects at once
 SPREAD_BITS = 24
 SPREAD_MASK = (1 << SPREAD_BITS) - 1
 FIRST_POSITION, LAST_POSITION = -(1 << 63), (1 << 63) - 1
@@ -40,7 +41,9 @@ def tokens(table: pa.Table, columns: Sequence[str]) -> Int64s:
     if not columns:
         return np.zeros(table.num_rows, np.int64)
     encoded = _join(*(_encode(name, table[name]) for name in columns)).dictionary_encode().combine_chunks()
-    digests = b"".join(map(mmh3.mmh3_x64_128_digest, encoded.dictionary.to_pylist()))
+    distinct = encoded.dictionary
+    lots = (distinct[first : first + _LOT].to_pylist() for first in range(0, len(distinct), _LOT))
+    digests = b"".join(b"".join(map(mmh3.mmh3_x64_128_digest, lot)) for lot in lots)
     return np.frombuffer(digests, "<i8")[::2][encoded.indices.to_numpy()]  # type: ignore[no-any-return]
 
 

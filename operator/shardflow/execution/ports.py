@@ -12,8 +12,11 @@ from shardflow.api.source import ReadOptions
 from shardflow.api.task import Task
 from shardflow.datasets.blobs import holds_files
 from shardflow.datasets.collection import Collection
+from shardflow.datasets.ordering import sort_by_keys
 from shardflow.datasets.partitioning import write_collection
 from shardflow.datasets.pieces import read_inline, read_pieces
+from shardflow.datasets.regrouping import union
+from shardflow.datasets.spans import WHOLE_RING
 from shardflow.datasets.tokens import Placement
 from shardflow.errors import InputError
 from shardflow.execution.binding import bind
@@ -48,19 +51,22 @@ async def scalar_values(run: Run, node: Node, inputs: Mapping[str, Collection]) 
     return values
 
 
-def reads_as_table(node: Node, name: str, rows: Collection) -> bool:
-    """Whether a plain file input has to be parsed before the task can be planned."""
+def _is_parsed(node: Node, name: str, rows: Collection) -> bool:
+    """Whether files must become rows before the task can be planned. `where` on a collection of files picks files."""
     task, source = node.task, node.task.inputs[name]
-    wants_rows = task.sql is not None or source.where or source.columns or (task.reduce and name in node.over)
-    return bool(holds_files(rows.schema) and not rows.keys and source.format != "file" and wants_rows)
+    names_columns = source.where or source.columns or (task.reduce and name in node.over)
+    wants_rows = task.sql is not None or (names_columns and not rows.keys)
+    return bool(holds_files(rows.schema) and source.format != "file" and wants_rows)
 
 
 async def adapt(run: Run, node: Node, step: Step, name: str, rows: Collection) -> Collection:
-    if reads_as_table(node, name, rows):
-        job = partial(_parse, run.results_folder(False, "parsed"), rows, node.task.inputs[name])
-        return (await _unlisted(step).map([job], 0, 1))[0]
+    folder = run.results_folder(False, "inputs")
     if node.task.map and name in node.over and holds_files(rows.schema) and not rows.keys:
-        return (await _unlisted(step).map([partial(_key_by_path, run.results_folder(False, "keyed"), rows)], 0, 1))[0]
+        [rows] = await _unlisted(step).map([partial(_key_by_path, folder, rows)], 0, 1)
+    if _is_parsed(node, name, rows):
+        parts = [replace(rows, partitions=(partition,)) for partition in rows.partitions] or [rows]
+        jobs = [partial(_parse, folder, part, node.task.inputs[name]) for part in parts]
+        rows = union(await _unlisted(step).map(jobs, rows.size, rows.partition_size))
     return rows
 
 
@@ -92,8 +98,11 @@ def _unlisted(step: Step) -> Step:
 
 
 def _parse(folder: str, files: Collection, options: ReadOptions, scratch: Scratch) -> Collection:
-    rows = parse_stored(scratch, read_pieces(scratch, files.pieces, files.schema), options)
-    return replace(write_collection(scratch, folder, rows, files.partition_size), is_open=not rows.num_columns)
+    listed = sort_by_keys(read_pieces(scratch, files.pieces, files.schema), files.keys)
+    rows = parse_stored(scratch, listed, options, files.keys)
+    span = files.partitions[0].span if files.partitions else WHOLE_RING
+    parsed = write_collection(scratch, folder, rows, files.partition_size, files.keys, files.placement, span)
+    return replace(parsed, is_open=not rows.num_rows and rows.num_columns == len(files.keys))
 
 
 def _key_by_path(folder: str, files: Collection, scratch: Scratch) -> Collection:

@@ -49,7 +49,7 @@ class Preflight:
                 or given.get(s.input or "", UNKNOWN)
                 for port, s in node.task.inputs.items()
             }
-            inputs = {port: UNKNOWN if holds_files(r.schema) and not r.keys else r for port, r in inputs.items()}
+            inputs = {port: _only_keys(r) if holds_files(r.schema) else r for port, r in inputs.items()}
             if node.inner and not node.task.is_split:
                 if not node.inner.spec.parameters.keys() & inputs.keys():
                     yield from self._walk(node.inner, self._parameters(node, parameters), inputs, {})

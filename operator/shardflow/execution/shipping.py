@@ -66,6 +66,8 @@ async def _ship_files(run: Run, step: Step, location: str) -> Collection:
 def _listed(uri: str, credentials: Mapping[str, str]) -> tuple[list[SourceFile], bool]:
     """The files, named from within the folder that `uri` names; and whether it names just one file."""
     files = list_source(uri, credentials, "file")
+    if files[0].captures:
+        raise InputError("a {capture} needs a dataset to become a column: use one, or write * instead")
     named = files[0].name if is_web(uri) else parse(uri).literal
     return [replace(file, name=file.name.removeprefix(f"{named}/")) for file in files], named == files[0].name
 

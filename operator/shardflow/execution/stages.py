@@ -109,7 +109,8 @@ class Stage:
         body = self.node.task.model_dump(include=_DECIDES_THE_RESULT)
         inner = [each.inner.spec.document() for each in all_nodes([self.node]) if each.inner]
         inputs = {
-            name: (s.schema, s.where, s.options, s.rows.keys, s.rows.scalar) for name, s in self.binding.sources.items()
+            name: (s.schema, s.where, s.options, s.rows.keys, s.rows.scalar, s.rows.skipped, s.rows.is_open)
+            for name, s in self.binding.sources.items()
         }
         software = (query.schema, sys.modules["duckdb"].__version__) if query else self.software.identity
         name = None if query and self.is_shared else self.node.name  # equal bodies may each have side effects

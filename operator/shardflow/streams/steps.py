@@ -20,8 +20,9 @@ from shardflow.errors import InputError
 from shardflow.execution.bodies import python
 from shardflow.execution.bodies.applying import body_of
 from shardflow.execution.bodies.calls import Call, Groups, Value
+from shardflow.execution.bodies.conversions import as_frame
 from shardflow.execution.bodies.files import parse_stored
-from shardflow.execution.bodies.returns import Returns, as_frame
+from shardflow.execution.bodies.returns import Returns
 from shardflow.store.cache import Scratch
 from shardflow.streams.messages import ActiveObject, Port, Reference
 from shardflow.streams.plans import THE_OBJECT, Plan, PlannedStep, key_table

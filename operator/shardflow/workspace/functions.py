@@ -13,7 +13,7 @@ from shardflow.api.runs import DatasetReport, RunReport
 from shardflow.api.workflow import WriteMode
 from shardflow.datasets.pieces import concatenate
 from shardflow.errors import InputError, RunFailed
-from shardflow.execution.bodies.returns import as_table
+from shardflow.execution.bodies.conversions import as_table
 from shardflow.store.cache import scratch_folder
 from shardflow.streams.producing import Sender
 from shardflow.workspace import data

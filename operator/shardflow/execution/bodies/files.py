@@ -1,16 +1,21 @@
 """Between rows and local files, for bodies that want the other."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from os.path import commonpath
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from shardflow.api.source import ReadOptions
 from shardflow.datasets.blobs import BLOBS
 from shardflow.datasets.formats.reading import must_reread, read_file
+from shardflow.datasets.ordering import run_starts
 from shardflow.datasets.schema import conform, merge_schemas
 from shardflow.datasets.sources.listing import SourceFile
+from shardflow.errors import InputError
+from shardflow.execution.bodies.returns import with_keys
 from shardflow.store.cache import Scratch
 
 
@@ -19,9 +24,19 @@ def entry_of(files: pa.Table, is_one_value: bool) -> str:
     return commonpath(files["root"].unique().to_pylist()) if is_one_value and files.num_rows else ""
 
 
-def parse_stored(scratch: Scratch, files: pa.Table, options: ReadOptions) -> pa.Table:
-    named = zip(files["sha256"].to_pylist(), files["path"].to_pylist(), strict=True)
-    return parse_files([(scratch.fetch(f"{BLOBS}/{digest}"), name) for digest, name in named], options)
+def parse_stored(scratch: Scratch, files: pa.Table, options: ReadOptions, keys: Sequence[str] = ()) -> pa.Table:
+    """The rows in stored files that are sorted by `keys`. Each key's files are typed alone, and gain its columns."""
+    paths = (scratch.fetch(f"{BLOBS}/{digest}") for digest in files["sha256"].to_pylist())
+    local = list(zip(paths, files["path"].to_pylist(), strict=True))
+    tables = [files.select(keys).slice(0, 0)]
+    for first, end in pairwise(run_starts(files, keys).tolist()):
+        try:
+            rows = parse_files(local[first:end], options)
+        except InputError as error:
+            raise InputError(f"{error}; or set `format: file` on the input to get the list of files") from None
+        tables.append(with_keys(rows, files.select(keys).take(np.full(rows.num_rows, first))) if keys else rows)
+    schema = merge_schemas(table.schema for table in tables)
+    return pa.concat_tables(conform(table, schema) for table in tables)
 
 
 def parse_files(files: Sequence[tuple[Path, str]], options: ReadOptions) -> pa.Table:

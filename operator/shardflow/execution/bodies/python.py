@@ -6,8 +6,9 @@ import linecache
 import sys
 import traceback
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import deepcopy
+from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePath
 from typing import Any, get_args, get_origin
@@ -34,18 +35,30 @@ def prepare(call: Call, body: Python) -> Callable[[int], Any]:
     function = load_function(call.node.name, body.source, body.function)
     arguments = _bind(call, function)
     ports, has_ports = call.node.ports, bool(call.node.task.outputs)
+    taken = (*call.inputs, *call.parameters, *(call.groups.keys.column_names if call.groups is not None else ()))
+    gets_folder = _OUTPUT_ARGUMENT in dict(arguments) and _OUTPUT_ARGUMENT not in taken
 
     def run(group: int) -> Any:
         given = {name: argument(group) for name, argument in arguments}
         try:
             returned = function(**given)
-            if type(returned) is types.GeneratorType:
-                returned = list(returned)
+            if type(returned) is not dict:
+                returned = _evaluated(returned)
         except BaseException as error:
             raise user_error(error) from None
+        if returned is None and gets_folder and any(given[_OUTPUT_ARGUMENT].iterdir()):
+            returned = given[_OUTPUT_ARGUMENT]
         return by_port(returned, ports) if has_ports else returned
 
     return run
+
+
+def _evaluated(returned: Any) -> Any:
+    """Whatever is lazy is still the user's code, and fails as such."""
+    if type(returned).__name__ == "LazyFrame":
+        return returned.collect()
+    is_lazy = isinstance(returned, Iterator) and not hasattr(returned, "__arrow_c_stream__")
+    return list(returned) if is_lazy else returned
 
 
 def by_port(returned: Any, ports: tuple[str, ...]) -> Any:
@@ -53,7 +66,7 @@ def by_port(returned: Any, ports: tuple[str, ...]) -> Any:
         return returned[ports[0]] if isinstance(returned, dict) and tuple(returned) == ports else returned
     if returned is not None and (not isinstance(returned, dict) or returned.keys() != set(ports)):
         raise InputError(f"it must return a dict with exactly its outputs as keys: {', '.join(ports)}")
-    return returned or dict.fromkeys(ports)
+    return {port: _evaluated((returned or {}).get(port)) for port in ports}
 
 
 def user_error(error: BaseException) -> TaskError:
@@ -161,8 +174,14 @@ def _input(call: Call, name: str, form: str | None) -> Argument:
         return _files(call, name)
     if form == "path":
         raise InputError(f"argument '{name}' is annotated as a path, but the input is a table: annotate a DataFrame")
-    is_parsed = value.holds_files and not value.keys
-    return _tables(call, name, parse_stored(call.scratch, value.rows, value.options) if is_parsed else value.rows, form)
+    if not value.holds_files or value.options.format == "file":
+        return _tables(call, name, value.rows, form)
+
+    def parsed(group: int) -> Argument:
+        rows = parse_stored(call.scratch, call.rows(name, group), value.options, value.keys)
+        return _tables(replace(call, groups=None), name, rows, form)
+
+    return (lambda group: parsed(group)(0)) if call.splits(name) else parsed(0)
 
 
 def _files(call: Call, name: str) -> Argument:

@@ -74,8 +74,8 @@ def _run_task(call: Call, key: Mapping[str, Any], apply: Apply) -> dict[str, Val
 
 def run_query(call: Call, node: Node, values: Mapping[str, Any]) -> Value:
     tables = {
-        name: parse_stored(call.scratch, value.rows, value.options)
-        if value.holds_files and not value.keys
+        name: parse_stored(call.scratch, value.rows, value.options, value.keys)
+        if value.holds_files and value.options.format != "file"
         else value.rows
         for name, value in call.inputs.items()
     }

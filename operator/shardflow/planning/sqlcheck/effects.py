@@ -68,7 +68,7 @@ def is_repeatable(tree: Node) -> bool:
         # Before binding, current_date and its like look like columns.
         keyword = "".join(node.get("column_names", [])).lower()
         name = keyword if keyword.startswith(("current_", "localtime")) else function_name(node)
-        age_until_today = name == "age" and len(node.get("children", node.get("arguments", []))) == 1
+        age_until_today = name == "age" and len(node.get("children") or node.get("arguments") or []) == 1
         if name in _UNREPEATABLE or age_until_today or node.get("sample") or kind(node) == "SAMPLE":
             return False
         if (scanned_table(node) or "").startswith(FILE_TABLE) or name in _FILE_READERS:

@@ -28,7 +28,7 @@ def width_of(operator: Node) -> int:
     if "join_type" in operator:
         left = len(operator.get("left_projection_map", [])) or width_of(children[0])
         if operator["join_type"] in LEFT_ONLY:
-            return left + (operator["join_type"] == "MARK")
+            return left + int(operator["join_type"] == "MARK")
         return left + (len(operator.get("right_projection_map", [])) or width_of(children[1]))
     for listed in ("chunk_types", "expr_types", "projection_map", "projections", "return_types"):
         if operator.get(listed):
