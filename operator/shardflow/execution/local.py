@@ -45,7 +45,11 @@ def local_pool(store: Store, slots: int, kind: type[Pool] = Pool) -> Iterator[Po
 
 
 def run_here(
-    store: Store, request: RunRequest, secrets: Mapping[str, str], watch: Callable[[RunReport], None] | None = None
+    store: Store,
+    request: RunRequest,
+    secrets: Mapping[str, str],
+    watch: Callable[[RunReport], None] | None = None,
+    new_driver: Callable[[Run], Driver] = Driver,
 ) -> RunReport:
     """Ctrl-C cancels the run, and a second one abandons its exit handlers too."""
     workers = request.workflow.workers if request.workflow else Workers(max=cores())
@@ -55,7 +59,7 @@ def run_here(
     started: Future[tuple[asyncio.AbstractEventLoop, Driver]] = Future()
 
     async def drive(pool: Pool) -> RunReport:
-        driver = _driver_for(Run(store, request, pool, tracker, secrets))
+        driver = new_driver(Run(store, request, pool, tracker, secrets))
         started.set_result((asyncio.get_running_loop(), driver))
         watching = asyncio.create_task(_keep_showing(tracker, watch))
         try:
@@ -71,15 +75,6 @@ def run_here(
             loop, driver = started.result()
             loop.call_soon_threadsafe(driver.interrupt, "Cancelled", Failure(reason="Cancelled", message="interrupted"))
         return running.result()
-
-
-def _driver_for(run: Run) -> Driver:
-    if not (run.request.workflow and run.request.workflow.stream):
-        return Driver(run)
-    from shardflow.streams.driver import StreamDriver
-    from shardflow.streams.local import LocalCrew
-
-    return StreamDriver(run, LocalCrew(run, cores()))
 
 
 def with_runner(store: Store, use: Callable[[Step], Awaitable[T]]) -> T:

@@ -193,7 +193,7 @@ class Analysis:
 
 def _text_columns(flow: Flow) -> set[str]:
     """The columns that the output datasets declare or hold as text."""
-    run, types = flow.run, []
+    run, types = flow.run, list[tuple[str, pa.DataType]]()
     for name in filter(None, (output.dataset for output in flow.graph.spec.outputs.values())):
         if spec := run.request.datasets.get(name):
             types += declared_types(spec.columns).items()

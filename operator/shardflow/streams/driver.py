@@ -10,7 +10,7 @@ from shardflow.api.stream import Stream
 from shardflow.execution.context import Run
 from shardflow.execution.driver import Driver
 from shardflow.execution.flow import Flow
-from shardflow.execution.inputs import open_dataset
+from shardflow.execution.inputs import open_dataset, pin_inputs
 from shardflow.execution.outputs import Outputs, check_ownership
 from shardflow.execution.preflight import Preflight
 from shardflow.execution.records import Results
@@ -35,7 +35,7 @@ class StreamDriver(Driver):
         run, spec = self.run, self.run.request.workflow
         assert spec and spec.stream
         graph = await self._set_up(spec)
-        await self._open_inputs(spec)
+        await pin_inputs(run, spec, self._parameters)
         source, credentials = self._source(spec.stream)
         own = await _prepare(Flow(run, graph, graph.steps, self._parameters), credentials)
         await Conductor(own, spec.stream, source, self._crew).conduct(partial(self._inject, own))

@@ -12,18 +12,24 @@ from distributed import Scheduler, Worker
 
 from shardflow.execution.bench import Bench
 from shardflow.execution.context import Run
+from shardflow.execution.local import cores
 from shardflow.execution.pods.settings import DASK_CONFIG
 from shardflow.store.cache import scratch_folder
 from shardflow.streams.crews import Crew, spread
+from shardflow.streams.driver import StreamDriver
 from shardflow.streams.plugin import StreamPlugin
+
+
+def local_driver(run: Run) -> StreamDriver:
+    return StreamDriver(run, LocalCrew(run))
 
 
 class LocalCrew(Crew):
     """Dask workers in this process, which reach each other without a socket. Steps still run in sandboxes."""
 
-    def __init__(self, run: Run, cores: int) -> None:
+    def __init__(self, run: Run) -> None:
         assert run.request.workflow and run.request.workflow.stream
-        self._store, self._cores = run.store, cores
+        self._store = run.store
         self._groups = spread(run.pool.width, run.request.workflow.stream.groups)
 
     def staff(self, backlog: int) -> int:
@@ -37,7 +43,7 @@ class LocalCrew(Crew):
             stack.enter_context(dask.config.set(DASK_CONFIG | {"distributed.scheduler.worker-ttl": None}))
             folder = stack.enter_context(scratch_folder())
             scheduler = await stack.enter_async_context(Scheduler(local_directory=str(folder), **here))
-            threads = max(1, self._cores // len(self._groups))
+            threads = max(1, cores() // len(self._groups))
             workers = [
                 Worker(
                     scheduler.address,
@@ -46,7 +52,7 @@ class LocalCrew(Crew):
                     memory_limit=0,
                     local_directory=str(folder),
                     plugins=(StreamPlugin(partial(Bench, self._store, folder, threads)),),
-                    startup_information={"shardflow": lambda _, group=group: {"group": group, "slots": 1}},  # type: ignore[misc]
+                    startup_information={"shardflow": lambda _, group=group: {"group": group, "slots": 1}},
                     **here,
                 )
                 for number, group in enumerate(self._groups, 1)

@@ -13,7 +13,7 @@ from math import inf
 from typing import Any
 
 from distributed import Worker, WorkerPlugin
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 
 from shardflow.execution.bench import Bench
 from shardflow.execution.software import Software

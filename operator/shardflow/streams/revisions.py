@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -56,7 +56,7 @@ class Among:
     def may_hold(self, files: Sequence[DataFile]) -> bool:
         wanted = {name: pc.min_max(self.keys[name]).as_py() for name in self.keys.column_names}
 
-        def overlaps(name: str, low: object, high: object) -> bool:
+        def overlaps(name: str, low: Any, high: Any) -> bool:
             least, most = wanted[name]["min"], wanted[name]["max"]
             return type(low) is not type(least) or (least <= high and most >= low)
 

@@ -69,7 +69,12 @@ class Laptop(Workspace):
             from shardflow.workspace.lifecycles import record_runs
 
             record_runs(self.store)
-        report = run_here(self.store, request, manifests.secrets, watch)
+        if spec and spec.stream:
+            from shardflow.streams.local import local_driver
+
+            report = run_here(self.store, request, manifests.secrets, watch, local_driver)
+        else:
+            report = run_here(self.store, request, manifests.secrets, watch)
         if spec and spec.trigger_datasets and not request.options.parameters and report.phase == "Succeeded":
             from shardflow.workspace.lifecycles import satisfy_trigger
 
