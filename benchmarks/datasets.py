@@ -83,11 +83,11 @@ def incremental(folder: Path) -> None:
     full = run(folder, *resources)
     for first, changed, target in ((0, 1, "10%"), (1, 20, "25%")):
         for n in range(first, first + changed):
-            duckdb.execute(
-                f"COPY (SELECT * REPLACE (value + 1 AS value) FROM ({signals(rows, rows * n)})) TO '{folder}/in/{n}.parquet'"
-            )
+            edited = f"SELECT * REPLACE (value + 1 AS value) FROM ({signals(rows, rows * n)})"
+            duckdb.execute(f"COPY ({edited}) TO '{folder}/in/{n}.parquet'")
         again = run(folder, *resources)
-        shares = f"{again.task_seconds / full.task_seconds:.1%} of the task time, {again.seconds / full.seconds:.0%} of the whole command"
+        shares = f"{again.task_seconds / full.task_seconds:.1%} of the task time"
+        shares += f", {again.seconds / full.seconds:.0%} of the whole command"
         show(f"Run after changing {changed}% of the source", shares, target)
 
 

@@ -161,11 +161,11 @@ spec:
                         description: The Secret's name.
                   onMissing:
                     type: string
-                    description: What happens to the rows of a file that has vanished.
-                      Those of a Delta table are always deleted.
                     enum:
                     - keep
                     - delete
+                    description: 'What happens to the rows of a file that has vanished.
+                      Default: keep, except for a Delta table.'
               partitionSize:
                 x-kubernetes-int-or-string: true
                 description: Uncompressed bytes per partition, the unit of work and

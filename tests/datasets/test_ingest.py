@@ -1,7 +1,7 @@
 import datetime
 
 import pytest
-from tests.project import dataset
+from tests.project import dataset, python, workflow
 
 from shardflow.errors import InputError
 
@@ -59,6 +59,8 @@ def test_a_missing_key_column_names_the_file(project):
     project.file("in/a.csv", "key,n\n1,2\n")
     message = project.fail(dataset("d", ["kye"], source={"uri": "in/*.csv"})).message
     assert message == "dataset 'd': key 'kye' is not a column of a.csv: did you mean 'key'?"
+    misspelt = dataset("d", ["n"], columns={"keyy": "string"}, source={"uri": "in/*.csv"})
+    assert "did you mean 'key'?" in project.fail(misspelt).message
 
 
 def test_a_source_in_s3_is_read_with_its_secret(project, s3_store, minio, monkeypatch):
@@ -88,3 +90,47 @@ def test_opaque_files_come_back_and_are_freed_once_no_version_lists_them(any_pro
     assert (any_project.folder / "new/a/one.bin").read_bytes() == b"new"
     with pytest.raises(InputError, match="freed by gc"):
         any_project.rows("d", version=0)
+
+
+def test_a_changed_files_rows_keep_its_place_even_in_a_partition_it_had_none_in(project):
+    project.file("in/1.csv", "k,v\n1,first\n")
+    project.file("in/2.csv", "k,v\n" + "".join(f"{k},second\n" for k in range(200)))
+    ingest(project, size=1000)
+    project.file("in/1.csv", "k,v\n7,first\n")
+    ingest(project, size=1000)
+    assert project.tuples("d", where="k IN (1, 7)") == [(1, "second"), (7, "first"), (7, "second")]
+
+
+def test_moved_files_are_not_doubled(project):
+    moved = project.file("a.csv", "k\n1\n")
+    ingest(project, "a.csv")
+    moved.rename(project.folder / "b.csv")
+    assert "set onMissing" in project.fail(dataset("d", ["k"], source={"uri": "b.csv"})).message
+    ingest(project, "b.csv", onMissing="delete")
+    assert project.tuples("d") == [(1,)]
+
+
+def test_rows_that_replaced_a_sources_are_not_joined_by_them_again(project):
+    project.file("in/a.csv", "k\n1\n")
+    ingest(project)
+    project.write("d", [{"k": 10}], mode="replace")
+    ingest(project)
+    assert project.tuples("d") == [(10,)]
+
+
+def test_a_key_is_a_folder_whenever_it_could_have_several_files(project):
+    for name in ("a/1.txt", "a/2.txt", "b/1.txt"):
+        project.file(f"in/{name}", "")
+    ingest(project, "in/{k}/*.txt", format="file")
+    body = python("def run(t): return len(list(t.iterdir()))")
+    project.run(workflow({"name": "t", "inputs": {"t": {"dataset": "d"}}, "map": {}, "python": body}))
+    assert project.tuples() == [("a", 2), ("b", 1)]
+
+
+def test_files_that_share_a_path_all_come_back(project):
+    project.cli("put", "d", project.file("1/r.txt", "1"), project.file("2/r.txt", "2"), "--keys=path", "--format=file")
+    project.cli("get", "d", "--to", "back")
+    assert {file.name: file.read_text() for file in (project.folder / "back").iterdir()} == {
+        "r.txt": "1",
+        "r~2.txt": "2",
+    }

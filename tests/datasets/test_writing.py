@@ -84,7 +84,7 @@ def test_any_sequence_of_writes_matches_a_list(sequence, size):
             else:
                 where = None
                 if kind == "replace":
-                    origins.clear()
+                    origins.update(dict.fromkeys(origins, ()))
                 elif kind == "replaceWhere":
                     where, rows = f"b = {rows[0][1]}", [row for row in rows if row[1] == rows[0][1]]
                     origins.update({name: [r for r in own if r[1] != rows[0][1]] for name, own in origins.items()})
@@ -180,3 +180,16 @@ def test_a_table_that_another_program_changed_is_refused_and_can_be_ingested(pro
         project.rows("d")
     project.run(dataset("copy", ["k"], source={"uri": uri, "format": "delta"}))
     assert project.tuples("copy") == [(1,), (2,)]
+
+
+@pytest.mark.parametrize("row", [{"k": "007"}, {"k": 2, "n": True}])
+def test_values_of_another_kind_are_not_coerced_into_a_stored_column(project, row):
+    project.write("d", [{"k": 7, "n": 1}], ["k"])
+    with pytest.raises(InputError, match="is stored as integer"):
+        project.write("d", [row])
+
+
+def test_replace_where_may_name_a_column_that_the_write_adds(project):
+    project.write("d", [{"k": 1}], ["k"])
+    project.write("d", [{"k": 2, "day": 5}], mode="replaceWhere", where="day = 5")
+    assert project.tuples("d") == [(1, None), (2, 5)]

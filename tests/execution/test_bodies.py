@@ -348,12 +348,34 @@ def test_skipped_and_empty_tasks_have_defined_results(project):
                 name: {"task": name, "dataset": name.replace("_", "-")}
                 for name in ("after_sql", "after_python", "after_nothing", "count", "joined", "whole")
             }
-            | {"kept": {"task": "sql", "dataset": "kept", "mode": "replace"}},
+            | {"kept": {"task": "after_sql", "dataset": "kept", "mode": "replace"}},
         )
     )
-    assert [name for name, each in report.tasks.items() if each.phase == "Skipped"] == ["sql", "python", "guarded"]
+    skipped = {name for name, each in report.tasks.items() if each.phase == "Skipped"}
+    assert skipped == {"sql", "python", "after_sql", "after_python", "guarded"}
     assert project.rows("after-sql") == project.rows("after-python") == project.rows("after-nothing") == []
     assert project.tuples("count") == [(0, None)]
     assert project.tuples("joined") == [("a", 2, 0), ("b", 1, 0)]
     assert project.tuples("whole") == [(True,)]
     assert project.tuples("kept") == [("old",)]
+
+
+def test_text_that_looks_like_numbers_survives_a_command(project):
+    rows = [{"k": "1.10", "zip": "01234"}, {"k": "abc", "zip": "94110"}]
+    project.write("places", rows, ["k"])
+    script = 'mkdir real; cp "$INPUT_T" real/o.csv; touch real/_SUCCESS; ln -s "$PWD/real" "$OUTPUT/link"'
+    inputs = {"t": {"dataset": "places"}}
+    project.run(workflow(task("t", inputs=inputs, map={}, command=["sh", "-ec", script], outputs={"rows": "table"})))
+    assert project.rows() == rows
+
+
+def test_a_key_is_never_mistaken_for_a_parameter(project):
+    project.write("rows", [{"k": None, "x": 0}], ["k"])
+    body = task("t", "def run(k): return repr(k)")
+    assert (
+        "both a key and a parameter"
+        in project.fail(workflow(body | {"inputs": ROWS, "map": {}}, parameters={"k": "P"})).message
+    )
+    inner = workflow(body, name="inner", parameters={"k": "default"}, outputs={"seen": {"task": "t"}})
+    project.run(inner, workflow(task("call", inputs=ROWS, map={}, workflow={"name": "inner"})))
+    assert project.tuples() == [("a", "'a'"), ("b", "'b'"), (None, "None")]

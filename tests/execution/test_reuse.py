@@ -87,3 +87,14 @@ def test_a_skipped_input_is_not_an_empty_one(project):
     for go in (True, False):
         project.run(body, go=go)
         assert project.tuples() == [(not go,)]
+
+
+def test_a_result_cut_under_one_partition_key_is_not_reused_under_another(project):
+    def sharded(*partition_key):
+        return dataset("e", ["a", "b"], partitionKey=list(partition_key), partitionSize="4Ki")
+
+    expand = workflow({"name": "t", "inputs": {"t": {"dataset": "e"}}, "map": {}, "sql": "FROM t, range(40)"})
+    for definition in (sharded("a"), sharded("a", "b")):
+        project.run(definition)
+        project.write("e", [{"a": n % 8, "b": n % 5} for n in range(40)], mode="replace")
+        assert project.run(expand).tasks["t"].reused == 0

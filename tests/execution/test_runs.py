@@ -238,3 +238,33 @@ def test_an_output_is_sharded_as_its_dataset_says(project):
         workflow(body),
     )
     assert project.tuples("lists") == [(b, sorted(range(b, 2000, 7), key=lambda n: n % 40)) for b in range(7)]
+
+
+def test_resuming_after_a_fix_to_the_code_repeats_no_side_effect(project):
+    calls = project.folder / "calls"
+    code = f"def send(k, j):\n    print(k, file=open('{calls}', 'a'))\n    return repr(j)\ndef check(t): return "
+    project.file("src/steps.py", code + "1 / 0")
+    project.write("few", [{"k": k} for k in range(3)], ["k"])
+    send = {"name": "send", "inputs": {"t": {"dataset": "few"}}, "map": {}, "python": {"function": "steps:send"}}
+    check = {"name": "check", "inputs": {"t": {"task": "send"}}, "python": {"function": "steps:check"}}
+    project.fail(workflow(send, check, code="src", parameters={"j": {"type": "json"}}), workers=3, j='"123"')
+    project.file("src/steps.py", code + "t['value'][0]")
+    project.cli("resume", "flow")
+    assert sorted(calls.read_text().split()) == ["0", "1", "2"]
+    assert project.tuples() == [("'123'",)]
+
+
+def test_a_failed_backfill_says_how_to_do_the_rest(project):
+    manifest = project.manifest(
+        workflow({"name": "t", "sql": "SELECT 1 WHERE $n <> 2 OR error('no')"}, parameters={"n": 0})
+    )
+    errors = project.cli("run", manifest.name, "--each", "n=1..4", code=1)
+    assert "error: flow n=2: task 't'" in errors
+    assert "run manifest.yaml --workflow flow --each n=3,4" in errors
+
+
+def test_a_backfill_may_start_with_empty_days(project):
+    body = {"name": "t", "python": python("def run(n): return [{'day': n}] * (n == 3)")}
+    outputs = {"out": {"task": "t", "dataset": "out", "mode": "replaceWhere", "where": "day = $n"}}
+    project.cli("run", project.manifest(workflow(body, parameters={"n": 0}, outputs=outputs)), "--each", "n=1..4")
+    assert project.rows() == [{"day": 3}]

@@ -67,6 +67,8 @@ def test_each_multiplies_ranges_and_lists():
         ("03-01", "-1"),
         ("03-01", "0"),
     ]
+    assert [each["n"] for each in parameter_sets({}, {"n": "09..10"})] == ["09", "10"]
+    assert [each["n"] for each in parameter_sets({}, {"n": "20260131..20260201"})] == ["20260131", "20260201"]
     for text in ("5..1", "a..b", "1..99999999999"):
         with pytest.raises(InputError, match="--each"):
             parameter_sets({}, {"n": text})

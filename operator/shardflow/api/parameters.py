@@ -47,10 +47,14 @@ class Parameter(Spec):
             self.convert(self.default)
         return self
 
-    def convert(self, value: Any) -> Any:
-        """`value` as this type. Text, as a command line gives it, is parsed."""
+    def as_given(self, value: Any) -> str:
+        """The text that converts to `value`."""
+        return json.dumps(value) if self.type == "json" else as_text(value)
+
+    def convert(self, value: Any, is_text: bool = False) -> Any:
+        """`value` as this type. Only text from a command line is parsed as JSON."""
         try:
-            if self.type == "json" and isinstance(value, str) and value != self.default:
+            if self.type == "json" and isinstance(value, str) and is_text:
                 return _adapter("json").validate_json(value)
             if self.type in ("date", "timestamp") and isinstance(value, str):
                 return _PYTHON_TYPES[self.type].fromisoformat(value)
@@ -64,17 +68,22 @@ def _adapter(kind: ParameterType) -> TypeAdapter[Any]:
     return TypeAdapter(_PYTHON_TYPES[kind])
 
 
-def bind_parameters(declared: Mapping[str, Parameter], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Every declared parameter's typed value, from `given` or its default."""
+def bind_parameters(
+    declared: Mapping[str, Parameter], given: Mapping[str, Any], as_typed: bool = True
+) -> dict[str, Any]:
+    """Every declared parameter's value, from `given` or its default. `as_typed`: text is from a command line."""
     for name in given.keys() - declared.keys():
         raise InputError(f"unknown parameter '{name}': {suggest(name, declared)}")
-    values = {}
+    values: dict[str, Any] = {}
     for name, parameter in declared.items():
         value = given.get(name, parameter.default)
+        if value is None and not as_typed and name in given:  # a null key, or a skipped task's result
+            values[name] = None
+            continue
         if value is None:
             raise InputError(f"parameter '{name}' is required: pass -p {name}=VALUE or give it a default")
         try:
-            values[name] = parameter.convert(value)
+            values[name] = parameter.convert(value, as_typed and name in given)
         except ValueError as error:
             raise InputError(f"parameter '{name}': {error}") from None
     return values

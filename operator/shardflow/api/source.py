@@ -50,8 +50,8 @@ class Source(ReadOptions):
     secret_ref: SecretName | None = None
     """For s3://, holds AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and optionally AWS_SESSION_TOKEN, AWS_REGION and
     AWS_ENDPOINT_URL. For https://, holds AUTHORIZATION, the value of that header."""
-    on_missing: Literal["keep", "delete"] = "keep"
-    """What happens to the rows of a file that has vanished. Those of a Delta table are always deleted."""
+    on_missing: Literal["keep", "delete"] | None = None
+    """What happens to the rows of a file that has vanished. Default: keep, except for a Delta table."""
 
     @property
     def drops_missing(self) -> bool:

@@ -1,12 +1,14 @@
 """The commands that start and stop runs."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
+from itertools import groupby, takewhile
 from typing import TYPE_CHECKING
 
 import click
 
 from shardflow.cli import options
-from shardflow.cli.text import say, show_json
+from shardflow.cli.text import counted, say, show_json
 from shardflow.errors import InputError
 
 if TYPE_CHECKING:
@@ -44,7 +46,7 @@ def run(
     sets = parameter_sets(options.assignments(parameters, "-p"), options.assignments(each, "--each"))
     workspace = options.workspace()
     manifests = workspace.load(paths)
-    _run_all(workspace, manifests, workspace.requests(manifests, sets, workers, only), output)
+    _run_all(workspace, manifests, workspace.requests(manifests, sets, workers, only), output, paths)
 
 
 @click.command()
@@ -66,6 +68,9 @@ def resume(workflow: str, run_id: str | None, parameters: Sequence[str], workers
     journal, report = find_run(workspace.store, workflow, run_id)
     if report.phase == "Succeeded":
         raise InputError(f"run {report.run} of '{workflow}' succeeded, so there is nothing to resume")
+    later = takewhile(lambda other: other.run != report.run, workspace.reports(workflow))
+    for other in (other for other in later if other.phase == "Succeeded" and other.parameters == report.parameters):
+        raise InputError(f"run {other.run} has succeeded since, and resuming would publish older data: start a new run")
     if report.phase == "Running":  # its process may have been killed, which nothing here could tell from a slow one
         journal.cancel("a resumed run took its place")
     manifests = workspace.current(workflow)
@@ -82,7 +87,13 @@ def cancel(workflow: str, run_id: str | None) -> None:
     click.echo(f"cancelling run {options.workspace().cancel(workflow, run_id)} of {workflow}")
 
 
-def _run_all(workspace: "Workspace", manifests: "Manifests", requests: Sequence["RunRequest"], output: str) -> None:
+def _run_all(
+    workspace: "Workspace",
+    manifests: "Manifests",
+    requests: Sequence["RunRequest"],
+    output: str,
+    paths: Sequence[str] = (),
+) -> None:
     from shardflow.cli.progress import failure_text, live_progress, show_report
 
     with live_progress() as watch:
@@ -95,10 +106,28 @@ def _run_all(workspace: "Workspace", manifests: "Manifests", requests: Sequence[
     if not requests:
         say("applied " + ", ".join(f"{document.kind} {document.name}" for document in manifests.documents))
     if reports and (failure := reports[-1].failure):
-        say(f"error: {reports[-1].name}: {failure_text(failure)}")
-        if left := len(requests) - len(reports):
-            say(f"{left} later run{'s were' if left > 1 else ' was'} not started")
+        failed, program = requests[len(reports) - 1], click.get_current_context().obj.program
+        given = "".join(f" {name}={value}" for name, value in failed.options.parameters.items())
+        say(f"error: {failed.name}{given}: {failure_text(failure)}")
         is_bad_input = failure.reason == "InvalidInput" and failure.task is None
-        if not is_bad_input and requests[len(reports) - 1].workflow:
-            say(f"to go on from here: {click.get_current_context().obj.program} resume {reports[-1].name}")
+        if failed.workflow and not is_bad_input:
+            say(f"to finish this run: {program} resume {failed.name}")
+        if rest := requests[len(reports) :]:
+            say(f"{counted(len(rest), 'later run')} did not start; to do so:")
+            for arguments in _arguments_for(rest):
+                say(f"  {program} run {shlex.join([*paths, *arguments])}")
         raise SystemExit(2 if is_bad_input else 1)
+
+
+def _arguments_for(requests: Sequence["RunRequest"]) -> Iterator[list[str]]:
+    """One line per run, or per workflow where a single --each says it."""
+    for name, group in groupby((request for request in requests if request.workflow), lambda request: request.name):
+        sets = [request.options.parameters for request in group]
+        varying = [key for key in sets[0] if any(each[key] != sets[0][key] for each in sets)]
+        if len(varying) == 1:
+            ranged = ["--each", f"{varying[0]}={','.join(str(each[varying[0]]) for each in sets)}"]
+            sets = [{key: value for key, value in sets[0].items() if key not in varying}]
+        else:
+            ranged = []
+        for each in sets:
+            yield ["--workflow", name, *(f"-p{key}={value}" for key, value in each.items()), *ranged]

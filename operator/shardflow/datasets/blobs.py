@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Iterable
+from itertools import chain, count
 from pathlib import Path
 
 import pyarrow as pa
@@ -34,17 +35,29 @@ def store_files(store: Store, files: Iterable[tuple[Path, str, str]]) -> pa.Tabl
 
 def store_tree(store: Store, local: Path, root: str) -> pa.Table:
     """Uploads a file or folder under the name `root`."""
-    files = [local] if local.is_file() else sorted(file for file in local.rglob("*") if file.is_file())
-    return store_files(store, ((file, str(root / file.relative_to(local)), root) for file in files))
+    return store_files(store, ((file, str(root / file.relative_to(local)), root) for file in files_below(local)))
 
 
-def restore_files(scratch: Scratch, rows: pa.Table, folder: Path) -> None:
-    """Copies the files out, so that whoever gets them may change them."""
+def files_below(local: Path, above: tuple[Path, ...] = ()) -> list[Path]:
+    """In order of their names, following links to folders, but not round in circles."""
+    if not local.is_dir():
+        return [local] if local.is_file() else []
+    if (real := local.resolve()) in above:
+        return []
+    return [file for entry in sorted(local.iterdir()) for file in files_below(entry, (*above, real))]
+
+
+def restore_files(scratch: Scratch, rows: pa.Table, folder: Path, restored: set[Path] | None = None) -> None:
+    """Copies the files out, so that whoever gets them may change them. A repeated path becomes `NAME~2.EXT`."""
+    restored = set() if restored is None else restored
     for path, digest in zip(rows["path"].to_pylist(), rows["sha256"].to_pylist(), strict=True):
-        target = (folder / (path or "")).resolve()
-        if folder.resolve() not in target.parents or not (digest or "").isalnum():
+        wanted = (folder / (path or "")).resolve()
+        if folder.resolve() not in wanted.parents or not (digest or "").isalnum():
             raise InputError(f"the row with path {path!r} does not describe a stored file below its folder")
+        names = chain([wanted], (wanted.with_stem(f"{wanted.stem}~{n}") for n in count(2)))
+        target = next(name for name in names if name not in restored)
         if target.exists():
-            raise InputError(f"{target} would be overwritten: two files share that path, or the folder is not empty")
+            raise InputError(f"{target} would be overwritten: use an empty folder")
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(scratch.fetch(f"{BLOBS}/{digest}"), target)
+        restored.add(target)

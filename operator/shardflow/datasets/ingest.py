@@ -3,7 +3,9 @@
 import asyncio
 import hashlib
 import json
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from shardflow.datasets.merging import Target
 from shardflow.datasets.pieces import digest_of
 from shardflow.datasets.schema import parse_type
 from shardflow.datasets.sources.listing import SourceFile, list_source
+from shardflow.datasets.sources.template import captured_names, is_web, parse
 from shardflow.datasets.spans import WHOLE_RING
 from shardflow.datasets.table import Commit, Snapshot, State
 from shardflow.datasets.writing import Drop, Writer, layout_of, next_sequence, same_layout, stage
@@ -39,6 +42,7 @@ def recipe_of(spec: DatasetSpec, source: Source) -> str:
 async def refresh(writer: Writer, spec: DatasetSpec, source: Source, credentials: Mapping[str, str]) -> Snapshot | None:
     """Reads the source's new and changed files. A changed file replaces its own rows, and keeps their place."""
     reading = Reading(source, layout_of(spec), declared_types(spec.columns), credentials)
+    reading = replace(reading, has_folder_values=_may_match_several_files_per_key(source.uri, spec.keys))
     recipe = recipe_of(spec, source)
 
     async def build(base: Snapshot | None) -> Commit | None:
@@ -53,6 +57,13 @@ async def refresh(writer: Writer, spec: DatasetSpec, source: Source, credentials
 
     async with writer.cleaning_up():
         return await writer.update(build)
+
+
+def _may_match_several_files_per_key(uri: str, keys: Sequence[str]) -> bool:
+    if is_web(uri) or "path" in keys:
+        return False
+    has_wildcard = re.search(r"[*?]", re.sub(r"\\.", "", parse(uri).rest)) is not None
+    return has_wildcard or not set(captured_names(uri)) <= set(keys)
 
 
 @dataclass(frozen=True)
@@ -72,10 +83,15 @@ def _gone(ledger: Ledger, listed: Sequence[SourceFile], source: Source, credenti
     if not unlisted or ledger.uri == source.uri:
         return set()
     # An edited uri lists the same files under other names, or leaves some out. Neither has vanished.
-    try:
-        return unlisted & {file.name for file in list_source(ledger.uri, credentials, source.format)}
-    except InputError:
-        return set()
+    left_out: set[str] = set()
+    with suppress(InputError):
+        left_out = unlisted & {file.name for file in list_source(ledger.uri, credentials, source.format)}
+    if unlisted != left_out and source.on_missing is None and any(file.name not in ledger.files for file in listed):
+        raise InputError(
+            f"the uri has changed and {min(unlisted - left_out)} is gone, so the new files may be the old ones moved: "
+            "set onMissing to delete (the rows of files that are gone go too) or to keep"
+        )
+    return left_out
 
 
 async def _read_changes(
@@ -95,7 +111,7 @@ async def _read_changes(
     placement = repr([state.partition_key, [str(schema.field(key).type) for key in state.keys]])
     known = {} if starts_afresh else ledger.spans(placement)
     files = {name: read for name, read in known.items() if name not in changes.gone}
-    highest = state.origins
+    highest = origins_before = state.origins
     for number, file in enumerate(changes.stale):
         highest += file.name not in files
         origin = files[file.name].origin if file.name in files else highest
@@ -103,7 +119,8 @@ async def _read_changes(
     updated = Ledger(changes.uri, changes.recipe, placement, files)
     key = await asyncio.to_thread(save_ledger, writer.store, writer.dataset, updated)
     state = state.model_copy(update={"origins": highest, "ledger": key})
-    target = Target(writer.dataset, next_sequence(base), state, schema, [files[f.name].origin for f in changes.stale])
+    origins = [files[file.name].origin for file in changes.stale]
+    target = Target(writer.dataset, next_sequence(base), state, schema, origins, origins_before=origins_before)
     return await stage(writer, base, target, intake.spills, Drop(origins_of(known, outdated)))
 
 

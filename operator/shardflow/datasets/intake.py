@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from functools import partial
 
 import numpy as np
@@ -14,7 +15,7 @@ from shardflow.datasets.keys import require_columns
 from shardflow.datasets.layout import ORIGIN
 from shardflow.datasets.merging import RowTest, require_matching, with_origin
 from shardflow.datasets.pieces import data_size
-from shardflow.datasets.schema import merge_schemas
+from shardflow.datasets.schema import merge_schemas, type_name
 from shardflow.datasets.shuffle import Spill, blocks_for, sort_by_position, write_spill
 from shardflow.datasets.sources.listing import SourceFile, local_copy
 from shardflow.datasets.spans import Span, pack
@@ -39,6 +40,8 @@ class Reading:
     credentials: Mapping[str, str] = field(default_factory=dict, repr=False)
     required: RowTest | None = None
     names: tuple[str, ...] = ()
+    has_folder_values: bool = False
+    """For opaque files: a key's value is a folder, even if it happens to hold one file."""
 
 
 @dataclass
@@ -58,6 +61,7 @@ async def take_in(
 
     Each file is read with the types it shows; the few whose values would come out differently are read again.
     """
+    declared = {name.lower() for name in reading.types}
     text = {column.name: column.type for column in stored if pa.types.is_string(column.type)}
     names = (*reading.layout.keys, *reading.types, *stored.names)
     reading = replace(reading, types=text | dict(reading.types), names=tuple(dict.fromkeys(names)))
@@ -77,9 +81,11 @@ async def take_in(
     captured = {name.lower() for file in files[:1] for name in file.captures}
     leading = pa.schema((c.name, pa.null()) for columns in found[:1] for c in columns if c.name.lower() in captured)
     schema = _combined(stored, [leading, *found], reading, may_become_text)
+    _refuse_misspelt(declared, schema)
     unsettled = [batch for batch, result in results.items() if _differs(result.schemas, schema, reading.layout.keys)]
     settled = {column.name: column.type for column in schema if not pa.types.is_null(column.type)}
     results |= zip(unsettled, await read(unsettled, replace(reading, types=settled)), strict=True)
+    _refuse_coerced(merge_schemas([stored, *found], as_text=True), schema, reading)
     spills = [spill for result in results.values() for spill in result.spills]
     return Intake([schema], spills, {n: span for result in results.values() for n, span in result.spans.items()})
 
@@ -93,6 +99,24 @@ def _combined(stored: pa.Schema, found: Sequence[pa.Schema], reading: Reading, m
             types[column.name] = column.type
     declared = {name: kind for name, kind in reading.types.items() if name in types}
     return pa.schema(types | declared | {key: pa.null() for key in reading.layout.keys if key not in types})
+
+
+def _refuse_misspelt(declared: set[str], schema: pa.Schema) -> None:
+    """A declared column may be yet to come, but not if another is spelt almost like it."""
+    present = {name.lower() for name in schema.names}
+    for name in sorted(declared - present):
+        for near in get_close_matches(name, present - declared, n=1, cutoff=0.8):
+            raise InputError(f"columns: no file has a column '{name}': did you mean '{near}'? If not, declare that too")
+
+
+def _refuse_coerced(shown: pa.Schema, schema: pa.Schema, reading: Reading) -> None:
+    """007 can be read as the integer 7, but it is another key."""
+    for column in schema:
+        if column.name in shown.names and column != shown.field(column.name) and column.name not in reading.types:
+            raise InputError(
+                f"column '{column.name}' is stored as {type_name(column.type)}, and the new rows hold another kind "
+                "of value: convert them, or declare the column's type in the dataset's `columns`"
+            )
 
 
 def _differs(found: Sequence[pa.Schema], schema: pa.Schema, keys: Sequence[str]) -> bool:
@@ -148,7 +172,9 @@ def read_rows(scratch: Scratch, file: SourceFile, reading: Reading, chunk_bytes:
                 path, file, reading.options, names=reading.names, types=reading.types, chunk_bytes=chunk_bytes
             )
             return
-        row = store_files(scratch.store, [(path, file.name, file.name)])
+        row = store_files(
+            scratch.store, [(path, file.name, file.name.rpartition("/")[0] if reading.has_folder_values else file.name)]
+        )
         captured = captured_columns(file, reading.options, names=reading.names, types=reading.types)
         if clash := set(captured.column_names) & set(row.column_names):
             raise InputError(f"{{{min(clash)}}} is a column that describes each file: capture under another name")

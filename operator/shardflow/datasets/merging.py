@@ -36,6 +36,8 @@ class Target:
     """The origin of the nth new file. Spills call it -(n + 1): numbers are settled only by the commit's base."""
     source_keys: tuple[str, ...] = ()
     """The keys that new rows had before, which order those that now share a key."""
+    origins_before: int = 0
+    """New rows with an origin up to this one are a changed file's, and belong among the stored rows, not after them."""
 
     @property
     def file_schema(self) -> pa.Schema:
@@ -61,7 +63,8 @@ def merge(target: Target, work: Merge, scratch: Scratch) -> tuple[list[DataFile]
     drops = bool(work.dropped_origins or work.dropped_rows)
     size = data_size(gathered)
     fits = work.span.low == work.span.high or size + _size(work.old) <= state.partition_size * _SLACK
-    rewrites = is_cut or drops or not fits or state.scalar is not None
+    comes_earlier = bool(new.num_rows) and pc.min(new[ORIGIN]).as_py() <= target.origins_before
+    rewrites = is_cut or drops or comes_earlier or not fits or state.scalar is not None
     if not (is_cut or drops or gathered.num_rows):
         return [], ()
     old = work.old if rewrites else tail_to_compact(work.old, size, state.partition_size)

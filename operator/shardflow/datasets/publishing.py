@@ -38,8 +38,10 @@ class Publication:
 
     async def prepare(self, base: Snapshot | None) -> Commit | None:
         """Checks everything and writes the files, which stay invisible until the commit."""
-        if base and base.has_committed(self.identity):
+        if base and (self.rows.skipped or base.has_committed(self.identity)):
             return None
+        if self.rows.is_open and not (base or self.spec or self.rows.schema.names):
+            return None  # a table needs a column, and nothing says which
         require_ownership(base, self.writer.identity, self.mode)
         mode = self.mode or "replace"
         layout = self._layout(base if mode != "replace" else None)
@@ -68,7 +70,7 @@ class Publication:
             raise InputError(f"the column names {ORIGIN} and _row are reserved: rename the column")
         needed = (*layout.keys, *filter(None, [layout.scalar]))
         if self.rows.is_open:
-            own = pa.schema({name: pa.null() for name in needed or own.names or ["value"]})
+            own = pa.schema({name: pa.null() for name in needed or own.names})
         require_columns(own, needed, "key", "the result")
         keeps = base is not None and (mode != "replace" or self.rows.is_open)
         merged = merge_schemas([base.known_schema, own]) if base and keeps else own

@@ -61,7 +61,7 @@ class Writer:
         changes = {
             "untyped": tuple(column.name for column in schema if pa.types.is_null(column.type)),
             "origins": old.origins,
-            "ledger": old.ledger if keeps else None,
+            "ledger": old.ledger,  # even after a replace, or the source's files would be added again
             "epoch": old.epoch + (not keeps),
             "writers": tuple(sorted({self.identity, *(old.writers if keeps else ())})),
             "writer": self.identity,

@@ -13,7 +13,7 @@ from shardflow.datasets.blobs import FILE_SCHEMA, holds_files
 from shardflow.datasets.collection import Collection, Partition
 from shardflow.datasets.keys import require_columns
 from shardflow.datasets.ordering import comparable
-from shardflow.datasets.schema import merge_schemas
+from shardflow.datasets.schema import merge_schemas, type_name
 from shardflow.errors import InputError
 from shardflow.execution.feeds import make_filter
 from shardflow.execution.records import fingerprint
@@ -78,7 +78,13 @@ def _with_common_keys(node: Node, inputs: Mapping[str, Collection], keys: tuple[
         if not inputs[name].is_open:
             require_columns(inputs[name].schema, keys, "key", f"input '{name}'")
     own = [pa.schema(column for column in inputs[name].schema if column.name in keys) for name in node.over]
-    common = {column.name: column for column in merge_schemas([pa.schema(dict.fromkeys(keys, pa.null())), *own])}
+    try:
+        common = {column.name: column for column in merge_schemas([pa.schema(dict.fromkeys(keys, pa.null())), *own])}
+    except InputError as error:
+        types = (
+            f"{name} has {', '.join(map(type_name, schema.types))}" for name, schema in zip(node.over, own, strict=True)
+        )
+        raise InputError(f"{error} ({'; '.join(types)})") from None
     for name, column in common.items():
         comparable(name, pa.chunked_array([], column.type))
     return {name: pa.schema(({c.name: c for c in inputs[name].schema} | common).values()) for name in node.over}

@@ -14,7 +14,7 @@ from shardflow.datasets.collection import Collection
 from shardflow.datasets.sources.template import escape
 from shardflow.errors import InputError
 from shardflow.execution.bench import Isolation
-from shardflow.execution.journal import Journal
+from shardflow.execution.journal import Inputs, Journal
 from shardflow.execution.pool import Pool
 from shardflow.execution.records import RESULTS, SHARED, Record, Results
 from shardflow.execution.stepping import Step
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from shardflow.sql.queries import Query
 
 STORE_SCHEME = "store://"
+CODE = "code:"
+"""Starts the keys of `Run.files` that hold code."""
 
 ContainerRunner = Callable[[Step, Sequence[tuple[Isolation, Record]]], Awaitable[list[Results]]]
 """Runs units of a container task somewhere other than the pool."""
@@ -43,6 +45,7 @@ class Run:
     """The first of the runs that resume one another. They share finished work."""
     has_history: bool = False
     """Whether an earlier driver or run may have finished some of this run's work."""
+    pinned: Inputs = field(default_factory=lambda: Inputs(lineage="", parameters={}, datasets={}))
     datasets: dict[str, Collection] = field(default_factory=dict)
     files: dict[str, Collection] = field(default_factory=dict)
     """File inputs and code, by location."""

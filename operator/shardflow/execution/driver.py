@@ -16,15 +16,14 @@ from shardflow.errors import InputError, StoreError
 from shardflow.execution.context import Run
 from shardflow.execution.failures import failure_of
 from shardflow.execution.flow import Flow
-from shardflow.execution.inputs import newest, open_dataset
-from shardflow.execution.journal import Inputs, Journal, Uses, Verdict, history
+from shardflow.execution.inputs import newest, pin_inputs, resumed_inputs
+from shardflow.execution.journal import Uses, Verdict, history
 from shardflow.execution.outputs import Outputs, check_ownership
 from shardflow.execution.preflight import Preflight
 from shardflow.execution.records import Results, encode_collection
 from shardflow.execution.retention import prune
 from shardflow.execution.shipping import ship, software_for
 from shardflow.planning.graph import EXIT_PARAMETERS, Graph, all_nodes, build_graph
-from shardflow.planning.references import input_datasets
 
 _WATCH_SECONDS = 0.5
 _REPORT_SECONDS = 2
@@ -144,7 +143,7 @@ class Driver:
             return {}
         graph = await self._set_up(spec)
         await self._learn_from_earlier_runs()
-        await self._open_inputs(spec)
+        await pin_inputs(run, spec, self._parameters)
         await asyncio.to_thread(check_ownership, run)
         await asyncio.to_thread(Preflight(run.datasets, run.queries).check, graph, self._parameters)
         flow = Flow(run, graph, graph.steps, self._parameters)
@@ -164,7 +163,7 @@ class Driver:
         run, options = self.run, self.run.request.options
         graph = await asyncio.to_thread(build_graph, spec, run.request.called)
         run.tracker.expect(graph.nodes)
-        resumed = await asyncio.to_thread(self._resumed_inputs)
+        resumed = await asyncio.to_thread(resumed_inputs, run)
         inherited = {n: v for n, v in resumed.parameters.items() if n in spec.parameters} if resumed else {}
         self._parameters = bind_parameters(spec.parameters, inherited | options.parameters)
         run.tracker.parameters = {name: as_text(value) for name, value in self._parameters.items()}
@@ -178,16 +177,6 @@ class Driver:
             run.pool.warm(software_for(run, spec, isolated[0]), run.pool.width if wide else 1)
         self._graph = graph
         return graph
-
-    def _resumed_inputs(self) -> Inputs | None:
-        """The inputs of the run that this one resumes, if it got as far as fixing them."""
-        resumes = self.run.request.options.resumes
-        if resumes is None:
-            return None
-        journal = Journal(self.run.store, self.run.request.name, resumes)
-        if (request := journal.load(RunRequest)) is None:
-            raise InputError(f"run '{resumes}' is no longer kept, so it cannot be resumed: start a new run")
-        return journal.load(Inputs) or Inputs(lineage=resumes, parameters=request.options.parameters, datasets={})
 
     async def _learn_from_earlier_runs(self) -> None:
         run = self.run
@@ -204,30 +193,10 @@ class Driver:
         for journal, report in runs[:1]:
             verdict = await asyncio.to_thread(journal.verdict) if report.phase != "Succeeded" else None
             if verdict and verdict.phase == "Succeeded" and (request := journal.load(RunRequest)):
-                async with Outputs(
-                    run, request
-                ) as unfinished:  # its driver may have died between deciding and publishing
+                # Its driver may have died between deciding and publishing.
+                async with Outputs(run, request) as unfinished:
                     with suppress(InputError, FileNotFoundError):
                         await unfinished.commit(verdict)
-
-    async def _open_inputs(self, spec: WorkflowSpec) -> None:
-        run = self.run
-        pinned = (
-            await asyncio.to_thread(lambda: self._journal.load(Inputs) or self._resumed_inputs())
-            if run.has_history
-            else None
-        )
-        names = input_datasets(spec, run.request.called)
-        snapshots = [await open_dataset(run, name, pinned.datasets if pinned else {}) for name in names]
-        versions = {snapshot.name: snapshot.version for snapshot in snapshots}
-        parameters = {n: v if spec.parameters[n].type == "json" else as_text(v) for n, v in self._parameters.items()}
-        inputs = Inputs(lineage=run.lineage, parameters=parameters, datasets=versions)
-        if (await asyncio.to_thread(self._journal.settle, inputs)).datasets != versions:
-            run.has_history = True
-            return await self._open_inputs(spec)
-        run.datasets = {snapshot.name: snapshot.collection() for snapshot in snapshots}
-        run.tracker.input_bytes = sum(rows.size for rows in run.datasets.values())
-        return None
 
     async def _handle_exit(self, verdict: Verdict) -> tuple[Phase, Failure | None]:
         run, spec = self.run, self.run.request.workflow

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -112,7 +112,7 @@ class Flow:
             inner_flow = Flow(run, node.inner, node.inner.steps, parameters_for_call(node, values), given, after)
             return inner_flow.outputs(await inner_flow.execute())
         if node.over and not task.reduce and not (first := inputs[node.over[0]]).keys and first.is_open:
-            return dict.fromkeys(node.ports, replace(first, skipped=False))
+            return dict.fromkeys(node.ports, first)
         binding = bind(node, inputs, values, run.queries)
         require_small_whole_inputs(node, binding)
         return await Stage.of(run, node, binding, values, software_for(run, self.graph.spec, node), step).execute()

@@ -32,6 +32,12 @@ class Inputs(Model):
     parameters: dict[str, Any]
     datasets: dict[str, int]
     """The version read of each."""
+    width: int = 0
+    """How many workers a lone partition's groups are shared among."""
+    software: str = ""
+    """Stands for the code, requirements and image."""
+    earlier_software: dict[str, str] = Field(default_factory=dict)
+    """The same for each task that a resumed run finished. A fix to the code must not repeat its side effects."""
 
 
 class Verdict(Model):

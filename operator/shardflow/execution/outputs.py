@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -15,7 +16,7 @@ from shardflow.datasets.table import Commit, Snapshot
 from shardflow.datasets.writing import Drop, Writer
 from shardflow.errors import InputError
 from shardflow.execution.context import Run
-from shardflow.execution.feeds import make_filter
+from shardflow.execution.feeds import Filter, make_filter
 from shardflow.execution.journal import Inputs, Journal, Verdict
 from shardflow.execution.records import Results, decode_collection
 from shardflow.execution.stepping import Step
@@ -39,11 +40,15 @@ def check_ownership(run: Run) -> None:
                 raise InputError(f"output '{name}': {error}") from None
 
 
-def rows_matching(condition: str | None, schema: pa.Schema, values: Mapping[str, Any]) -> Drop:
+def rows_matching(condition: str | None, base: Snapshot | None, values: Mapping[str, Any]) -> Drop:
     if condition is None:
         return Drop()
-    test = make_filter(condition, schema, values)
-    return Drop(rows=test, may_hold_rows=lambda files: any(test.may_match([file.piece for file in files])))
+    drop = Drop(rows=Filter(condition, pa.schema([]), values, deterministic=True))
+    try:
+        stored = make_filter(condition, base.schema if base else pa.schema([]), values)
+    except InputError:  # it may name a column that this write adds; if it is just wrong, the rows will show it
+        return drop
+    return replace(drop, may_hold_rows=lambda files: any(stored.may_match([file.piece for file in files])))
 
 
 class Outputs(AsyncExitStack):
@@ -58,7 +63,7 @@ class Outputs(AsyncExitStack):
         assert self._request.workflow
         self._prepared = []
         for name, output in self._request.workflow.outputs.items():
-            if not output.dataset or name not in results or results[name].skipped:
+            if not output.dataset or name not in results:
                 continue
             with self._run.tracker.activity(f"publish {output.dataset}") as tally:
                 step = Step(self._run.pool, self._run.tracker, self._run.workers, tally)
@@ -69,8 +74,7 @@ class Outputs(AsyncExitStack):
                 base = await asyncio.to_thread(table.load, writer.store, writer.dataset)
                 rows, spec = results[name], self._request.datasets.get(output.dataset)
                 try:
-                    schema = rows.schema if not rows.is_open else base.schema if base else None
-                    drop = Drop() if schema is None else rows_matching(output.where, schema, parameters)
+                    drop = rows_matching(output.where, base, parameters)
                     identity = f"{writer.identity}/{lineage}/{name}"
                     publication = Publication(writer, rows, spec, output.mode, drop, identity)
                     self._prepared.append((publication, (base, await publication.prepare(base))))

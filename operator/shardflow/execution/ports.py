@@ -46,8 +46,6 @@ async def scalar_values(run: Run, node: Node, inputs: Mapping[str, Collection]) 
             else:
                 table = read_inline(rows.pieces[0]) if rows.pieces else pa.table({})
             values[name] = single_cell(table, None)
-        elif rows.scalar and not rows.keys and not rows.rows:
-            values[name] = None
     return values
 
 

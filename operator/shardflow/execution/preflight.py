@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from shardflow.datasets.blobs import holds_files
 from shardflow.datasets.collection import Collection
+from shardflow.datasets.schema import storable
 from shardflow.errors import InputError
 from shardflow.execution.binding import Binding, bind
 from shardflow.execution.stages import empty_result
@@ -33,7 +34,14 @@ class Preflight:
                     parse_source(node.task.python.source)
                 except InputError as error:
                     raise InputError(f"task '{node.name}': {error}") from None
-        return dict(self._walk(graph, parameters, {}, {}))
+        shapes: dict[str, Collection] = {}
+        bindings = dict(self._walk(graph, parameters, {}, shapes))
+        for name, output in graph.spec.outputs.items():
+            try:
+                storable(shapes.get(output.task if output.dataset else "", UNKNOWN).schema.empty_table())
+            except InputError as error:
+                raise InputError(f"output '{name}': {error}") from None
+        return bindings
 
     def _walk(
         self,

@@ -16,6 +16,8 @@ from pathlib import Path
 from shutil import rmtree
 from typing import Any
 
+from shardflow.lifecycle.access import TASK_VARIABLES
+
 MARKER_BYTES = 8
 _TICK_SECONDS = 0.5
 
@@ -34,7 +36,7 @@ class Sandbox:
             with suppress(FileExistsError):
                 (self._folder / entry.name).symlink_to(entry)
         self._channel, theirs = Pipe()
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("SHARDFLOW_")}
+        environment = {n: v for n, v in os.environ.items() if n in TASK_VARIABLES or not n.startswith("SHARDFLOW_")}
         environment["PATH"] = f"{python.parent}{os.pathsep}{environment.get('PATH', os.defpath)}"
         with theirs, tempfile.TemporaryFile(dir=folder) as shared:
             shared.truncate(MARKER_BYTES)

@@ -18,7 +18,7 @@ from shardflow.datasets.sources.listing import SourceFile, list_source, local_co
 from shardflow.datasets.sources.template import is_web, parse
 from shardflow.datasets.spans import pack
 from shardflow.errors import InputError
-from shardflow.execution.context import Run
+from shardflow.execution.context import CODE, Run
 from shardflow.execution.software import Software
 from shardflow.execution.stepping import Step
 from shardflow.planning.graph import Graph, Node, all_nodes
@@ -52,7 +52,7 @@ def software_for(run: Run, spec: WorkflowSpec, node: Node) -> Software:
 
 
 def _location(code: Code) -> str:
-    return f"code:{code.path or code.uri or code.config_map}"
+    return f"{CODE}{code.path or code.uri or code.config_map}"
 
 
 async def _ship_files(run: Run, step: Step, location: str) -> Collection:

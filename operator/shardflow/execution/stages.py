@@ -94,7 +94,7 @@ class Stage:
         ]
 
     def records(self, work: Sequence[Unit] | Sequence[Scatter], identity: object) -> list[Record]:
-        folder = self.run.results_folder(self.is_shared, fingerprint(identity, self.run.request.image))
+        folder = self.run.results_folder(self.is_shared, fingerprint(identity))
         records = [Record(folder, fingerprint(each.identity())) for each in work]
         if self.is_shared:
             self.run.used.update(record.key for record in records)
@@ -112,7 +112,12 @@ class Stage:
             name: (s.schema, s.where, s.options, s.rows.keys, s.rows.scalar, s.rows.skipped, s.rows.is_open)
             for name, s in self.binding.sources.items()
         }
-        software = (query.schema, sys.modules["duckdb"].__version__) if query else self.software.identity
+        if query:
+            software: object = (query.schema, sys.modules["duckdb"].__version__, self.run.request.image)
+        elif self.is_shared:
+            software = (self.software.identity, self.run.request.image)
+        else:
+            software = self.run.pinned.earlier_software.get(self.node.name, self.run.pinned.software)
         name = None if query and self.is_shared else self.node.name  # equal bodies may each have side effects
         return [name, body, inner, inputs, self.values, software, self.partition_size]
 
@@ -123,8 +128,9 @@ class Stage:
             return 1
         if task.container and self.run.run_containers:
             return 1
-        most_groups = sum(piece.rows for feed in feeds.values() for piece in feed.pieces) or self.run.pool.width
-        return min(ceil(min(self.run.pool.width, task.parallelism or sys.maxsize) / partitions), most_groups)
+        width = self.run.pinned.width or self.run.pool.width
+        most_groups = sum(piece.rows for feed in feeds.values() for piece in feed.pieces) or width
+        return min(ceil(min(width, task.parallelism or sys.maxsize) / partitions), most_groups)
 
     async def _finished(self, records: Sequence[Record]) -> list[Any]:
         if self.is_shared or self.run.has_history:
@@ -207,7 +213,8 @@ class Stage:
             return parts[0]
         found = union(parts) if parts else None
         known = found if found and not found.is_open else empty_result(self.node, self.binding, self.partition_size)
-        return replace(known, placement=placement)
+        is_skipped = all(source.rows.skipped for source in self._split_sources.values())
+        return replace(known, placement=placement, skipped=is_skipped)
 
 
 def empty_result(node: Node, binding: Binding, partition_size: int) -> Collection:

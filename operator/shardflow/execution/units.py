@@ -40,7 +40,7 @@ class Unit:
     environments: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)
 
     def identity(self) -> object:
-        return [{name: feed.identity() for name, feed in self.feeds.items()}, self.span, self.stripe]
+        return [{name: feed.identity() for name, feed in self.feeds.items()}, self.span, self.stripe, self.placement]
 
     def __call__(
         self, record: Record, scratch: Scratch, marker: memoryview | None = None, body: Callable[[Call], Body] = body_of

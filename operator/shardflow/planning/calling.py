@@ -14,8 +14,8 @@ def parameters_for_call(node: Node, visible: Mapping[str, Any]) -> dict[str, Any
     """A called workflow's parameters: the task's, else the caller's value of that name, else the default."""
     assert node.inner and node.task.workflow
     declared = node.inner.spec.parameters
-    inherited = {name: value for name, value in visible.items() if name in declared and value is not None}
-    return bind_parameters(declared, inherited | node.task.workflow.parameters)
+    inherited = {name: value for name, value in visible.items() if name in declared}
+    return bind_parameters(declared, inherited | node.task.workflow.parameters, as_typed=False)
 
 
 def parameters_used(task: Task, names: Collection[str], modules: Mapping[str, str]) -> list[str]:

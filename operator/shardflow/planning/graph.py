@@ -94,6 +94,10 @@ class _Builder:
         nodes: dict[str, Node] = {}
         for task in _in_order(tasks, caller.prefix):
             try:
+                if caller.is_split and (task.timeout or task.retries.limit):
+                    raise InputError(
+                        "under Map or Reduce, timeout and retries belong on the task that calls this workflow"
+                    )
                 nodes[task.name] = self._node(spec, _inherit(task, caller.task), nodes, caller)
             except InputError as error:
                 raise InputError(f"task '{task.name}': {error}") from None

@@ -1,5 +1,6 @@
 """Which runs a `run` command stands for."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from graphlib import CycleError, TopologicalSorter
@@ -41,6 +42,8 @@ def workflows_to_run(workflows: Mapping[str, WorkflowSpec], only: Sequence[str] 
 
 def parameter_sets(given: Mapping[str, Any], each: Mapping[str, str]) -> list[dict[str, Any]]:
     """One set for every combination of the `each` values."""
+    for name in given.keys() & each.keys():
+        raise InputError(f"parameter '{name}' is set by both -p and --each: keep one")
     choices = {name: _values(name, text) for name, text in each.items()}
     if prod(map(len, choices.values())) > MOST_RUNS:
         raise InputError(f"--each asks for over {MOST_RUNS:,} runs: narrow the ranges")
@@ -52,11 +55,13 @@ def _values(name: str, text: str) -> list[str]:
     if not dots:
         return text.split(",")
     try:
-        if first.lstrip("-").isdigit():
-            values = [str(n) for n in range(int(first), min(int(last), int(first) + MOST_RUNS) + 1)]
+        if first.lstrip("-").isdigit() and not _is_compact_date(first):
+            width = len(first) if first.startswith("0") else 0
+            values = [str(n).zfill(width) for n in range(int(first), min(int(last), int(first) + MOST_RUNS) + 1)]
         else:
             start, days = date.fromisoformat(first), (date.fromisoformat(last) - date.fromisoformat(first)).days
             values = [(start + timedelta(n)).isoformat() for n in range(min(days, MOST_RUNS) + 1)]
+            values = [day.replace("-", "") for day in values] if first.isdigit() else values
     except ValueError:
         values = []
     if not values:
@@ -64,3 +69,7 @@ def _values(name: str, text: str) -> list[str]:
             f"--each {name}={text}: write a rising range such as 1..10 or 2026-01-01..2026-01-31, or a,b,c"
         )
     return values
+
+
+def _is_compact_date(text: str) -> bool:
+    return re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])", text) is not None

@@ -79,9 +79,13 @@ class Store:
             return memoryview(self._client.get_range(key, start=start, end=end))
 
     def exists(self, key: str) -> bool:
+        return self.etag(key) is not None
+
+    def etag(self, key: str) -> str | None:
+        """Changes when the object does. None if there is no such object."""
         with suppress(FileNotFoundError), self._reporting(key):
-            return bool(self._client.head(key))
-        return False
+            return self._client.head(key)["e_tag"] or ""
+        return None
 
     def put(self, key: str, content: bytes | memoryview | Path) -> None:
         with self._reporting(key):

@@ -23,7 +23,7 @@ from shardflow.datasets.keys import require_columns
 from shardflow.datasets.sources.listing import SourceFile, list_source
 from shardflow.datasets.sources.template import escape
 from shardflow.datasets.table import Snapshot, State
-from shardflow.datasets.writing import Drop, Writer, layout_of
+from shardflow.datasets.writing import Writer, layout_of
 from shardflow.errors import InputError
 from shardflow.execution.feeds import Feed, make_filter
 from shardflow.execution.garbage import find_garbage
@@ -57,12 +57,11 @@ class Selection:
         if not holds_files(self.schema):
             raise InputError(f"dataset '{self.snapshot.name}' holds rows, not files: use -o csv, json or parquet")
         with scratch_folder() as folder:
-            cache, count = FileCache(self.workspace.store, folder), 0
+            cache, restored = FileCache(self.workspace.store, folder), set[Path]()
             for rows in self.tables():
                 with cache.scratch() as scratch:
-                    restore_files(scratch, rows, target)
-                count += rows.num_rows
-        return count
+                    restore_files(scratch, rows, target, restored)
+        return len(restored)
 
 
 def select(
@@ -75,7 +74,7 @@ def select(
         if not all(piece.key in present for piece in rows.pieces):
             raise InputError(f"version {version} of dataset '{name}' was freed by gc: raise keepVersions to keep more")
     require_columns(snapshot.schema, columns, "column", f"dataset '{name}'")
-    wanted = pa.schema(snapshot.schema.field(column) for column in columns or snapshot.schema.names)
+    wanted = pa.schema(snapshot.schema.field(column) for column in dict.fromkeys(columns) or snapshot.schema.names)
     schema = pa.schema(column for column in snapshot.schema if column in wanted or column.name in rows.keys)
     test = make_filter(where, snapshot.schema, {}) if where else None
     if not rows.keys:
@@ -114,7 +113,7 @@ def put(workspace: Workspace, request: Put, paths: Sequence[Path]) -> tuple[Snap
     inherited |= {"format": "file"} if base and holds_files(base.schema) else {}
     options = ReadOptions.parse({k: v for k, v in (inherited | dict(request.options or {})).items() if v}, "options")
     files = [file for path in paths for file in _listed(path, options, request.constants or {})]
-    drop = rows_matching(request.where, base.schema, {}) if base else Drop()
+    drop = rows_matching(request.where, base, {})
     reading = Reading(
         options, _layout(request, spec, base), declared_types(spec.columns) if spec else {}, {}, drop.rows
     )

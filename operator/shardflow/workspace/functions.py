@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shardflow.api.parameters import as_text
-from shardflow.api.runs import DatasetReport, RunReport
+from shardflow.api.runs import DatasetReport, RunOptions, RunReport
 from shardflow.api.workflow import WriteMode
 from shardflow.datasets.pieces import concatenate
 from shardflow.errors import InputError, RunFailed
@@ -37,7 +37,7 @@ def read(
     if kind not in ("polars", "pandas", "arrow"):
         raise InputError(f"cannot read a dataset as '{kind}': choose polars, pandas or arrow")
     with _workspace(store, namespace) as workspace:
-        selection = data.select(workspace, dataset, version, where, columns)
+        selection = data.select(workspace, dataset, version, where, [columns] if isinstance(columns, str) else columns)
         rows = concatenate(list(selection.tables()), selection.schema)
     if kind == "polars":
         import polars as pl
@@ -62,9 +62,9 @@ def write(
     table: pa.Table = as_table(rows)
     keys = [keys] if isinstance(keys, str) else keys
     with _workspace(store, namespace) as workspace, scratch_folder() as folder:
-        pq.write_table(table, folder / "rows.parquet", compression="none")
+        pq.write_table(table, folder / "the given rows", compression="none")
         request = data.Put(dataset, mode, where, keys, {"format": "parquet"}, again=True)
-        snapshot, _ = data.put(workspace, request, [folder / "rows.parquet"])
+        snapshot, _ = data.put(workspace, request, [folder / "the given rows"])
     assert snapshot
     return snapshot.report()
 
@@ -77,7 +77,10 @@ def run(
     namespace: str | None = None,
 ) -> list[RunReport]:
     """Applies the manifests and runs their workflows. Raises RunFailed unless all succeed."""
-    given = {n: v if isinstance(v, list | dict) else as_text(v) for n, v in (parameters or {}).items()}
+    given = {n: v if isinstance(v, list | dict) else as_text(v) for n, v in (parameters or {}).items() if v is not None}
+    RunOptions.parse({"workers": workers}, "run")
+    if not manifests or not all(isinstance(each, str | Path) for each in manifests):
+        raise InputError("give one or more manifest paths, each as an argument of its own")
     with _workspace(store, namespace) as workspace:
         loaded = workspace.load(manifests)
         reports = list(workspace.run(loaded, workspace.requests(loaded, [given], workers, ())))

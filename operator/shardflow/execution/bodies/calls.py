@@ -98,4 +98,4 @@ def single_cell(rows: pa.Table, column: str | None) -> Any:
 
 def is_single_cell(schema: pa.Schema, rows: int, keys: Sequence[str], skipped: bool) -> bool:
     """Whether an input can be named as `$name`."""
-    return skipped or (not keys and rows == 1 and len(schema) == 1)
+    return skipped or (not keys and rows <= 1 and len(schema) == 1)

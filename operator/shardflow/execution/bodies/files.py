@@ -1,8 +1,8 @@
 """Between rows and local files, for bodies that want the other."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from os.path import commonpath
+from os.path import commonpath, dirname
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,10 @@ from shardflow.store.cache import Scratch
 
 def entry_of(files: pa.Table, is_one_value: bool) -> str:
     """What a body is pointed at, below the folder that `files` are restored to: one value's root, or the folder."""
-    return commonpath(files["root"].unique().to_pylist()) if is_one_value and files.num_rows else ""
+    if not is_one_value or not files.num_rows:
+        return ""
+    entry: str = commonpath(files["root"].unique().to_pylist())
+    return dirname(entry) if files.num_rows > 1 and entry in files["path"].to_pylist() else entry
 
 
 def parse_stored(scratch: Scratch, files: pa.Table, options: ReadOptions, keys: Sequence[str] = ()) -> pa.Table:
@@ -39,14 +42,16 @@ def parse_stored(scratch: Scratch, files: pa.Table, options: ReadOptions, keys: 
     return pa.concat_tables(conform(table, schema) for table in tables)
 
 
-def parse_files(files: Sequence[tuple[Path, str]], options: ReadOptions) -> pa.Table:
-    """The rows of each (local file, name) as one table."""
+def parse_files(
+    files: Sequence[tuple[Path, str]], options: ReadOptions, known: Mapping[str, pa.DataType] | None = None
+) -> pa.Table:
+    """The rows of each (local file, name) as one table. Columns in `known` are read as those types."""
 
     def read(path: Path, name: str, types: dict[str, pa.DataType]) -> list[pa.Table]:
         file = SourceFile(name=name, location=name, size=path.stat().st_size, fingerprint="", captures={})
         return list(read_file(path, file, options, types=types))
 
-    chunks = [read(path, name, {}) for path, name in files]
+    chunks = [read(path, name, dict(known or {})) for path, name in files]
     schema = merge_schemas((chunk.schema for of_file in chunks for chunk in of_file), as_text=True)
     types = {column.name: column.type for column in schema if not pa.types.is_null(column.type)}
     tables = [schema.empty_table()]

@@ -142,7 +142,9 @@ def _form(annotation: Any, function: Callable[..., Any]) -> str | None:
 def argument_for(call: Call, name: str, form: str | None) -> Argument:
     if name in call.inputs:
         return _input(call, name, form)
-    if call.groups is not None and name in call.groups.keys.column_names and name not in call.parameters:
+    if call.groups is not None and name in call.groups.keys.column_names:
+        if name in call.parameters:
+            raise InputError(f"argument '{name}' is both a key and a parameter: rename the parameter")
         keys: list[Any] = call.groups.keys[name].to_pylist()
         return keys.__getitem__
     if name in call.parameters:

@@ -2,15 +2,19 @@
 
 import json
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import pyarrow as pa
+
 from shardflow.api.parameters import as_text
 from shardflow.api.source import ReadOptions
 from shardflow.api.task import PortType
-from shardflow.datasets.blobs import restore_files
+from shardflow.datasets.blobs import files_below, restore_files
 from shardflow.datasets.exporting import export
+from shardflow.datasets.sources.template import is_hidden
 from shardflow.errors import InputError
 from shardflow.execution.bodies.calls import Call, single_cell
 from shardflow.execution.bodies.files import entry_of, parse_files
@@ -52,8 +56,15 @@ class Staging:
                 self._write_input(name, group, path)
 
     def collect(self) -> Any:
+        """A column named like a key, or like a text column of an input, keeps that type: 007 does not become 7."""
+        columns = [
+            column for value in self.call.inputs.values() if not value.holds_files for column in value.rows.schema
+        ]
+        keys = self.call.groups.keys.schema if self.call.groups is not None else ()
+        known = {c.name: c.type for c in (*(c for c in columns if c.type == pa.string()), *keys) if c.type != pa.null()}
         found = {
-            port: _read_output(self.folder / self._output(port), kind, port) for port, kind in self._ports().items()
+            port: _read_output(self.folder / self._output(port), kind, port, known)
+            for port, kind in self._ports().items()
         }
         return found if len(found) > 1 else found.popitem()[1]
 
@@ -88,16 +99,18 @@ def _variable_name(column: str) -> str:
     return "".join(letter if letter.isascii() and letter.isalnum() else "_" for letter in column).upper()
 
 
-def _read_output(path: Path, kind: PortType, port: str) -> Any:
+def _read_output(path: Path, kind: PortType, port: str, known: Mapping[str, pa.DataType]) -> Any:
     if kind == "file":
         return path
     if kind == "table":
-        files = sorted(file for file in path.rglob("*") if file.is_file())
-        return parse_files([(file, str(file.relative_to(path))) for file in files], ReadOptions()) if files else None
+        files = [(file, str(file.relative_to(path))) for file in files_below(path) if not is_hidden(file.name)]
+        return parse_files(files, ReadOptions(), known) if files else None
     if not path.is_file():
         raise InputError(f"it wrote no scalar '{port}': write the value to the file $OUTPUT_{port.upper()}")
     text = path.read_bytes().decode(errors="replace").removesuffix("\n")
     try:
-        return json.loads(text)
-    except ValueError:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
         return text
+    # 12e3 may well be a hash, and no number prints as it.
+    return text if isinstance(value, float) and "e" in text.lower() and repr(value) != text.strip() else value

@@ -6,7 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from shardflow.api.task import Input
 from shardflow.datasets.blobs import restore_files
+from shardflow.datasets.keys import require_columns
 from shardflow.datasets.ordering import sort_by_keys
 from shardflow.errors import InputError
 from shardflow.execution.bodies import sql
@@ -54,12 +56,21 @@ def _run_workflow(call: Call, key: Mapping[str, Any], apply: Apply) -> dict[str,
                     if producer
                     else call.inputs[source.input or ""]
                 )
-                rows = value.rows.filter(matching(source.where, value.rows, parameters)) if source.where else value.rows
-                inputs[port] = replace(value, rows=rows, options=source)
+                inputs[port] = _selected(value, source, parameters)
             results[name] = _run_task(replace(call, node=node, inputs=inputs, parameters=parameters), key, apply)
         except (InputError, TaskError) as error:
             raise TaskError(failure_of(error, node.name)) from None
     return {name: results[out.task][graph.steps[out.task].port(out.port)] for name, out in graph.spec.outputs.items()}
+
+
+def _selected(value: Value, source: Input, parameters: Mapping[str, Any]) -> Value:
+    rows = value.rows
+    if source.where and not value.is_open:
+        rows = rows.filter(matching(source.where, rows, parameters))
+    if source.columns is not None and not (value.is_open or value.holds_files or value.scalar):
+        require_columns(rows.schema, source.columns, "column", "the input")
+        rows = rows.select([name for name in rows.column_names if name in (*source.columns, *value.keys)])
+    return replace(value, rows=rows, options=source)
 
 
 def _run_task(call: Call, key: Mapping[str, Any], apply: Apply) -> dict[str, Value]:
