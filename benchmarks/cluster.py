@@ -12,8 +12,9 @@ import time
 from itertools import count
 from statistics import median
 
-from shardflow.api.protocol import RUN_ANNOTATION
 from tests.cluster.harness import SYSTEM, WORKFLOWS, Cluster, Namespace, numbers, python, workflow
+
+from shardflow.api.protocol import RUN_ANNOTATION
 
 REPEATS = 3
 _names = (f"b{number}" for number in count())

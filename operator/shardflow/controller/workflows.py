@@ -59,10 +59,13 @@ class WorkflowLoop(RunLoop[WorkflowSpec, WorkflowStatus]):
         called = await freezing.find_called(kube, namespace, spec)
         datasets = await freezing.find_datasets(kube, namespace, dataset_names(spec, called))
         for name in input_datasets(spec, called):
-            if name not in datasets and not await self._may_exist(name, now - entry.created_at):
+            if name in datasets and datasets[name].source:
+                continue
+            if not await self._may_have_rows(name, name in datasets or now - entry.created_at > _SAME_APPLY):
+                state = "has no rows yet: `put` some" if name in datasets else "does not exist: apply it"
                 raise Trouble(
                     freezing.MISSING,
-                    f"the dataset '{name}' does not exist: apply it, or the workflow that writes it",
+                    f"the dataset '{name}' {state}, or run the workflow that writes it",
                 )
         return RunRequest(
             name=self.owner.name,
@@ -76,12 +79,12 @@ class WorkflowLoop(RunLoop[WorkflowSpec, WorkflowStatus]):
             image=spec.workers.image or self.services.settings.image,
         )
 
-    async def _may_exist(self, dataset: str, age: timedelta) -> bool:
-        """A dataset that a workflow wrote has no resource. Where the operator cannot look, the driver will."""
+    async def _may_have_rows(self, dataset: str, if_unknown: bool) -> bool:
+        """Only the store knows of a dataset that a workflow wrote. Where the operator cannot look, the driver will."""
         if store := await self.services.tenants.store(self.owner.namespace):
             with suppress(StoreError):
                 return await asyncio.to_thread(has_table, store, dataset)
-        return age > _SAME_APPLY
+        return if_unknown
 
     async def may_submit(self, entry: RunStatus, supervisor: Supervisor) -> bool:
         """Holds a new run back while one of its datasets is being ingested, so that the files are read once."""
