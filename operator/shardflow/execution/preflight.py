@@ -51,6 +51,8 @@ class Preflight:
         shapes: dict[str, Collection],
     ) -> Iterator[tuple[str, Binding]]:
         for name, node in graph.steps.items():
+            if node.level == "object":  # each object has columns of its own
+                continue
             inputs = {
                 port: self.datasets.get(s.dataset or "")
                 or shapes.get(s.task or "")

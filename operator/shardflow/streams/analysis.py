@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import count
@@ -15,7 +16,7 @@ from shardflow.api.stream import BurstReport, Stream
 from shardflow.datasets import table
 from shardflow.datasets.ingest import declared_types
 from shardflow.datasets.sources.listing import SourceFile
-from shardflow.errors import InputError, StoreError
+from shardflow.errors import InputError, ShardflowError, StoreError
 from shardflow.execution.failures import failure_of
 from shardflow.execution.flow import Flow
 from shardflow.execution.records import Results, fingerprint
@@ -133,6 +134,16 @@ class Analysis:
         due = (b for b in self.open if b.is_due(spec, listing.is_last or b.name in listing.closed, listed_at, now))
         return next(due, None)
 
+    async def save_progress(self) -> None:
+        """Stores what long bursts have so far, so that a new driver need not repeat it."""
+        for burst in [burst for burst in self.open if burst.is_worth_saving(time.monotonic())]:
+            outcomes, burst.outcomes, revisions = burst.outcomes, {}, burst.revisions
+            with suppress(ShardflowError):  # the burst's commit meets the same error, and reports it
+                await self._committer.store(burst, outcomes)
+            burst.saved_at = time.monotonic()
+            if burst.revisions == revisions:
+                burst.outcomes = outcomes | burst.outcomes
+
     async def commit(self, burst: Burst) -> None:
         """Objects that arrive meanwhile open the burst again."""
         assert burst.opened_at is not None
@@ -146,10 +157,8 @@ class Analysis:
             scores.failed_bursts.pop(name, None)
             if burst.published > published:
                 seconds, missed = time.monotonic() - opened_at, burst.has_missed_deadline
-                label = self.prefix + burst.name
-                scores.committed(
-                    BurstReport(burst=label, objects=len(outcomes), seconds=seconds, missed_deadline=missed)
-                )
+                label, objects = self.prefix + burst.name, sum(e.revision >= published for e in burst.stored.values())
+                scores.committed(BurstReport(burst=label, objects=objects, seconds=seconds, missed_deadline=missed))
         except Exception as error:
             scores.failed_bursts[name] = failure_of(error)
         finally:

@@ -9,6 +9,7 @@ from shardflow.streams.lots import Lot
 from shardflow.streams.messages import Keys, Lane
 
 _CONTINUOUS_SECONDS = 1
+_SAVE_SECONDS = 5
 
 
 class Outcome(NamedTuple):
@@ -35,19 +36,23 @@ class Burst:
     """By file name, those not stored yet."""
     stored: dict[str, Stored] = field(default_factory=dict)
     revisions: int = 0
-    """How often outcomes were stored: once, and again for late files."""
+    """How often outcomes were stored: while it goes on, at its end, and for late files."""
     published: int = 0
     """How many of those revisions the datasets hold."""
     opened_at: float | None = None
     """When the first object arrived that no commit has taken up."""
     joined_at: float = 0
     has_missed_deadline: bool = False
+    saved_at: float = 0
 
     def join(self, now: float) -> None:
         self.unfinished += 1
         self.joined_at = now
         if self.opened_at is None:
-            self.opened_at, self.has_missed_deadline = now, False
+            self.opened_at, self.saved_at, self.has_missed_deadline = now, now, False
+
+    def is_worth_saving(self, now: float) -> bool:
+        return bool(self.outcomes and self.opened_at) and now - self.saved_at >= _SAVE_SECONDS
 
     def is_due(self, spec: BurstSpec | None, is_complete: bool, listed_at: float, now: float) -> bool:
         """`listed_at` is when the source was last looked at: only up to then is it known to have been quiet."""
@@ -56,7 +61,9 @@ class Burst:
         if is_complete:
             return not self.unfinished
         if spec is None:  # an endless stream without bursts commits as it goes
-            return bool(self.outcomes) and now - self.opened_at >= _CONTINUOUS_SECONDS
+            return (
+                bool(self.outcomes) or self.published < self.revisions
+            ) and now - self.opened_at >= _CONTINUOUS_SECONDS
         return not self.unfinished and listed_at - self.joined_at >= duration_in_seconds(spec.close_after)
 
 

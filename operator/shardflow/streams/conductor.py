@@ -47,6 +47,7 @@ class Conductor:
         self._short_since: float | None = None
         self._may_feed, self._may_commit = asyncio.Event(), asyncio.Event()
         self._ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._last_report: StreamReport | None = None
         self._link: Link
 
     async def conduct(self, prepare: Callable[[injection.Injection], Awaitable[Prepared]]) -> None:
@@ -185,6 +186,9 @@ class Conductor:
                     await analysis.commit(burst)
                     self._may_commit.set()
                     break
+            else:
+                for analysis in list(self._analyses):
+                    await analysis.save_progress()
             is_waiting = self._prepared and self._files
             if self._listing.is_last and not is_waiting and not any(each.open for each in self._analyses):
                 return
@@ -261,7 +265,8 @@ class Conductor:
                 tally.retried, tally.task_seconds = effort.retried, effort.seconds
         tracker.migrations = max(tracker.migrations, self._dispatcher.migrations)
         tracker.input_bytes = self._scores.produced_bytes
-        if self._backlog or self._scores.objects:
+        if self._last_report != (report := self._report()):
+            self._last_report = report
             tracker.changed()
 
     def _report(self) -> StreamReport:

@@ -2,12 +2,14 @@
 
 import pickle
 import secrets
+import signal
 import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from shardflow.api.quantities import duration_in_seconds
 from shardflow.api.runs import Failure
 from shardflow.datasets.collection import Collection
 from shardflow.datasets.partitioning import write_collection
@@ -55,13 +57,17 @@ def take_step(
                 plan, index, Scratch(scratch.store, Path.cwd() / ".cache", Path.cwd() / ".whole")
             )
         step, place, started = _steps[name, index], Workplace(scratch, plan), time.perf_counter()
+        timeout = duration_in_seconds(node.task.timeout or "0s")
         for place.item in objects:
+            if timeout:  # ends this process. Timed here, it counts neither other objects nor our own work
+                signal.setitimer(signal.ITIMER_REAL, timeout)
             try:
                 stepped.outcomes.append(step(place))
             except Exception as error:
                 stepped.outcomes.append(_logged(error, node.name, place.item))
             if time.perf_counter() > started + 2 * TURN_SECONDS:
                 break
+    signal.setitimer(signal.ITIMER_REAL, 0)
     stepped.seconds = time.perf_counter() - started
     if index == len(plan.steps) - 1:
         _collect(plan, objects, stepped, scratch)
