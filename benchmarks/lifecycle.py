@@ -21,11 +21,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from shardflow.api.lifecycle import LifecycleSpec
+from shardflow.lifecycle.access import ADMIN_TOKEN_VARIABLE
 from shardflow.lifecycle.batch import INSERT_EVENT, SAVE_ITEM
 from shardflow.lifecycle.client import Client
 from shardflow.lifecycle.log import Log
 from shardflow.lifecycle.messages import Event, Publication
-from shardflow.lifecycle.server import ADMIN_TOKEN_VARIABLE
 from shardflow.lifecycle.subscriber import Subscriber
 
 MODEL = {

@@ -131,6 +131,28 @@ def test_copy_verify_delete(any_store, tmp_path):
     assert list(any_store.entries("in")) == []
 
 
+@pytest.mark.parametrize("safeguard", [["copy"], ["copy", "verify"]])
+def test_an_object_overwritten_since_it_was_copied_is_not_deleted(any_store, tmp_path, safeguard):
+    ends = {"from": "store://in", "to": "store://out"}
+    saving = [{"transition": "edit", action: ends} for action in safeguard]
+    model = spec(MOVE, handlers=[*saving, {"transition": "move", "delete": "store://in"}])
+    with Service(tmp_path / "log", any_store) as service:
+        service.apply("move", model)
+        for item in ("same", "overwritten"):
+            any_store.put(f"in/{item}", b"old")
+            service.publish_batch(
+                [{"model": "move", "item": item, "transition": t} for t in ("create", "arrive", "edit")]
+            )
+        catch_up(service)
+    any_store.put("in/overwritten", b"new")
+    with Service(tmp_path / "log", any_store) as service:
+        service.publish_batch([{"model": "move", "item": i, "transition": "move"} for i in ("same", "overwritten")])
+        catch_up(service)
+        [letter] = service.dead_letters()
+    assert "in/overwritten was overwritten" in letter.error
+    assert {entry.key: any_store.get(entry.key) for entry in any_store.entries("in")} == {"in/overwritten": b"new"}
+
+
 def test_nothing_is_deleted_after_a_failed_verification_or_outside_the_location(service, store, tmp_path):
     model = moving(tmp_path)
     service.apply("move", model.model_copy(update={"handlers": model.handlers[1:]}))

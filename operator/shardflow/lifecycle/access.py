@@ -8,6 +8,10 @@ SECRET = "shardflow-lifecycle"  # in each namespace, holding the next two
 URL_VARIABLE = "SHARDFLOW_LIFECYCLE_URL"
 TOKEN_VARIABLE = "SHARDFLOW_LIFECYCLE_TOKEN"
 NAMESPACE_VARIABLE = "SHARDFLOW_LIFECYCLE_NAMESPACE"  # needed only with the admin token
+NODE_VARIABLE = "SHARDFLOW_NODE"
+ADMIN_TOKEN_VARIABLE = "SHARDFLOW_LIFECYCLE_ADMIN_TOKEN"
+TASK_VARIABLES = (URL_VARIABLE, TOKEN_VARIABLE, NAMESPACE_VARIABLE, NODE_VARIABLE)
+"""What a task's code needs to publish transitions."""
 
 
 def is_namespace(name: str) -> bool:

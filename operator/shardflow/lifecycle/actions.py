@@ -3,7 +3,7 @@
 import hashlib
 import http.client
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +24,12 @@ _OWN_PREFIXES = ("blobs", "datasets", "ingests", "lifecycle", "results", "resour
 class Site(NamedTuple):
     store: Store
     prefix: str
+
+    def uri(self, key: str) -> str:
+        return self.store.uri(self.prefix + key)
+
+    def etag(self, key: str) -> str | None:
+        return self.store.etag(self.prefix + key)
 
 
 def is_folder(location: str) -> bool:
@@ -82,26 +88,43 @@ def post_webhook(url: str, event: Event, allowed: Sequence[str]) -> None:
             raise StoreError(f"the webhook answered {status}")
 
 
-def act_on_object(handler: Handler, key: str, store: Store | None) -> None:
+def act_on_object(
+    handler: Handler, key: str, store: Store | None, last_seen: Callable[[str], str | None]
+) -> dict[str, str | None]:
+    """Returns the ETags, by URI, of what it copied or verified (None: deleted). `last_seen` gives earlier answers."""
     if {"", ".", ".."} & set(key.split("/")):
         raise InputError(f"'{key}' is not an object's key: it must be a relative path with no '.' or '..'")
     sites = [open_site(location, store) for location in handler.locations]
     if handler.delete:
-        sites[0].store.delete([sites[0].prefix + key])
-        return
+        _delete(sites[0], key, last_seen(sites[0].uri(key)))
+        return {sites[0].uri(key): None}
     source, target = sites
-    if source.store.uri(source.prefix) == target.store.uri(target.prefix):
-        raise InputError(f"from and to are both {source.store.uri(source.prefix)}: a copy needs a place of its own")
+    if source.uri("") == target.uri(""):
+        raise InputError(f"from and to are both {source.uri('')}: a copy needs a place of its own")
+    seen = {source.uri(key): source.etag(key)}  # before reading, so that a write in between counts as a change
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "object")
         source.store.download(source.prefix + key, path)
         if handler.copy_:
             target.store.put(target.prefix + key, path)
-            return
-        original = _digest(path)
-        target.store.download(target.prefix + key, path)
-        if _digest(path) != original:
-            raise StoreError(f"{target.store.uri(target.prefix + key)} differs from its original")
+        seen[target.uri(key)] = target.etag(key)
+        if handler.verify:
+            original = _digest(path)
+            target.store.download(target.prefix + key, path)
+            if _digest(path) != original:
+                raise StoreError(f"{target.uri(key)} differs from its original")
+    return {uri: etag or "" for uri, etag in seen.items()}
+
+
+def _delete(site: Site, key: str, expected: str | None) -> None:
+    if (found := site.etag(key)) is None:
+        return
+    if expected not in (None, found):
+        raise InputError(
+            f"{site.uri(key)} was overwritten after it was last copied or verified, so it is kept: "
+            "have it copied again before you retry this letter, or discard the letter"
+        )
+    site.store.delete([site.prefix + key])
 
 
 def _digest(path: Path) -> bytes:

@@ -29,6 +29,7 @@ StartRun = Callable[[RunOrder], object]
 
 _TIMERS_AT_ONCE = 1000
 _FEED_SECONDS = 1.0
+_UNAWAITED_FEED_SECONDS = 15  # on a server, where most namespaces only run workflows
 _PRUNE_SECONDS = 60
 _LONGEST_SLEEP = 5
 _SHORTEST_REST = 0.05  # only handlers need to look at every single commit
@@ -74,17 +75,19 @@ class Sources:
     def __init__(self, service: Service, notified: bool) -> None:
         self._service = service
         self._notified = notified and find_spec("minio") is not None
-        self._due: dict[str, float] = {}
+        self._started: dict[str, float] = {}
         self._rested: dict[str, float] = {}
         self._listeners: dict[tuple[str, Store], threading.Event] = {}
 
     def __call__(self) -> float:
         service, store = self._service, self._service.store
         jobs: dict[str, tuple[Callable[[], object], float]] = {"retention": (self._prune, _PRUNE_SECONDS)}
-        jobs["feed"] = (service.feed, _FEED_SECONDS)
         buckets = {}
         with service.log.reading() as db:
             watchers = [(name, c, c.watch) for name, net in applied_nets(db) for c in net.spec.collectors if c.watch]
+            awaited = db.execute("SELECT 1 FROM triggers UNION ALL SELECT 1 FROM subscriptions").fetchone()
+        often = awaited or not service.settings.shared_host
+        jobs["feed"] = (service.feed, _FEED_SECONDS if often else _UNAWAITED_FEED_SECONDS)
         for model, collector, location in watchers:
             if not (is_folder(location) and service.settings.shared_host):
                 source = f"{model}: watch {location}"
@@ -96,8 +99,8 @@ class Sources:
 
     def _run(self, source: str, job: Callable[[], object], period: float) -> float:
         clock = self._service.clock
-        if max(self._due.get(source, 0), self._rested.get(source, 0)) <= (start := clock()):
-            self._due[source] = start + period
+        if max(self._started.get(source, -math.inf) + period, self._rested.get(source, 0)) <= (start := clock()):
+            self._started[source] = start
             try:
                 job()
                 problem = None
@@ -105,7 +108,7 @@ class Sources:
                 problem = str(error)
             self._rested[source] = clock() + min(_IDLE_SHARE * (clock() - start), 60)
             self._service.log.note_problem(source, problem)
-        return max(self._due[source], self._rested[source])
+        return max(self._started[source] + period, self._rested[source])
 
     def _collect(self, model: str, collector: Collector, location: str) -> None:
         if is_folder(location):
@@ -132,7 +135,7 @@ class Sources:
             threading.Thread(target=watching.await_notifications, args=arguments, daemon=True).start()
 
     def _wake(self, source: str) -> None:
-        self._due[source] = 0
+        self._started[source] = -math.inf
         self._service.log.notify()
 
 

@@ -158,7 +158,7 @@ class Client(Publisher):
                 content = response.read() if whole or response.status != 200 else b""
                 if response.status == 200:
                     return connection, response, content
-                failure = _failure(response.status, content)
+                failure = failure_of(response.status, content)
             except _CONNECTION_ERRORS as error:
                 failure = StoreError(f"cannot reach the life-cycle service at {self._url.geturl()}: {error}")
             connection.close()
@@ -192,7 +192,7 @@ def _whole_lines(response: http.client.HTTPResponse) -> Iterator[bytes]:
         return
 
 
-def _failure(status: int, content: bytes) -> Refused | StoreError:
+def failure_of(status: int, content: bytes) -> Refused | StoreError:
     try:
         answer = from_json(content)
         return Refused(answer["reason"], answer["message"]) if status < 500 else StoreError(answer["message"])

@@ -38,7 +38,7 @@ def remove(db: sqlite3.Connection, name: str, force: bool) -> None:
         _refuse_stranding(db, name, set(net.spec.all_places) - {TERMINATED}, "terminate them first, or force it")
     db.execute("DELETE FROM models WHERE name = ?", [name])
     db.execute("DELETE FROM links WHERE ?1 IN (model, to_model)", [name])
-    for table in ("items", "throttles", "observed"):
+    for table in ("items", "throttles", "observed", "copied"):
         db.execute(f"DELETE FROM {table} WHERE model = ?", [name])
     _forget_problems(db, name)
 

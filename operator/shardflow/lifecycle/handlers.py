@@ -7,6 +7,7 @@ happens exactly once. A handler that is waiting to retry holds up its own model 
 import math
 import re
 import sqlite3
+from functools import partial
 from typing import Any
 
 from shardflow.api.lifecycle import CREATE, CREATED, Handler
@@ -144,7 +145,20 @@ def _act_outside(service: Service, handler: Handler, event: Event) -> None:
     if handler.webhook:
         post_webhook(handler.webhook, event, service.settings.webhooks)
     elif handler.locations:
-        act_on_object(handler, _key_of(service.show(event.model, event.item, history=False), event), service.store)
+        key = _key_of(service.show(event.model, event.item, history=False), event)
+        seen = act_on_object(handler, key, service.store, partial(_last_seen, service))
+        with service.log.writing() as db:
+            for uri, etag in seen.items():
+                if etag is None:
+                    db.execute("DELETE FROM copied WHERE uri = ?", [uri])
+                else:
+                    db.execute("INSERT OR REPLACE INTO copied VALUES (?, ?, ?)", [uri, etag, event.model])
+
+
+def _last_seen(service: Service, uri: str) -> str | None:
+    with service.log.reading() as db:
+        row = db.execute("SELECT etag FROM copied WHERE uri = ?", [uri]).fetchone()
+    return row[0] if row else None
 
 
 def _key_of(item: Snapshot, event: Event) -> str:

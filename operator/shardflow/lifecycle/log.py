@@ -51,6 +51,7 @@ CREATE TABLE triggers (workflow TEXT PRIMARY KEY, datasets TEXT, settle REAL, fi
 CREATE TABLE observed (
     model TEXT, location TEXT, key TEXT, etag TEXT, item TEXT, PRIMARY KEY (model, location, key)
 ) WITHOUT ROWID;
+CREATE TABLE copied (uri TEXT PRIMARY KEY, etag TEXT, model TEXT) WITHOUT ROWID;  -- all that a handler may delete there
 CREATE TABLE fed (source TEXT PRIMARY KEY, position TEXT) WITHOUT ROWID;
 CREATE TABLE problems (source TEXT PRIMARY KEY, message TEXT)
 """

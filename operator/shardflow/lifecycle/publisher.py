@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 from shardflow.api.lifecycle import CREATE
+from shardflow.lifecycle.access import NODE_VARIABLE
 from shardflow.lifecycle.messages import Event, Page, Publication, Selection
-
-NODE_VARIABLE = "SHARDFLOW_NODE"
 
 
 class Publisher(ABC):

@@ -12,11 +12,11 @@ import click
 from aiohttp import web
 
 from shardflow.errors import InputError, ShardflowError
+from shardflow.lifecycle.access import ADMIN_TOKEN_VARIABLE
 from shardflow.lifecycle.routes import Routes
 from shardflow.lifecycle.service import Settings
 
 PORT = 8080
-ADMIN_TOKEN_VARIABLE = "SHARDFLOW_LIFECYCLE_ADMIN_TOKEN"
 _SHORTEST_ADMIN_TOKEN = 32
 
 

@@ -105,6 +105,7 @@ class Service(Publisher):
             if not page.more and not stop.is_set():
                 self.log.wait(seen, HEARTBEAT_SECONDS)
 
+    @admin_operation
     def feed(self) -> None:
         """Brings the built-in models up to date with the store."""
         if self.store:

@@ -95,7 +95,7 @@ def await_notifications(site: Site, notify: Callable[[], None], stop: threading.
     if "aws_endpoint_url" not in options or "aws_access_key_id" not in options:
         return
     endpoint = urlsplit(options["aws_endpoint_url"])
-    bucket, _, prefix = site.store.uri(site.prefix).removeprefix("s3://").partition("/")
+    bucket, _, prefix = site.uri("").removeprefix("s3://").partition("/")
     client = Minio(
         endpoint.netloc,
         options["aws_access_key_id"],
