@@ -5,6 +5,7 @@ import math
 import re
 import shutil
 import tempfile
+from operator import itemgetter
 from pathlib import Path
 
 import pytest
@@ -57,9 +58,9 @@ def test_figure_4_on_real_traces_gets_the_workers_of_the_formula(cluster, shared
 
     tops = {row["trace"]: row["speed"] for row in team.rows("top-speeds")}
     assert {row["trace"]: (row["records"], row["speeds"], tops[row["trace"]]) for row in team.rows("counts")} == TRACES
-    assert {row["measure"]: row["count"] for row in team.rows("driving-report")} == expected_report(
-        tmp_path / "generated"
-    )
+    by_measure = itemgetter("measure")
+    expected = expected_report(tmp_path / "generated")
+    assert sorted(team.rows("driving-report"), key=by_measure) == sorted(expected, key=by_measure)
     table = team.ends("traces", kind=DATASETS)["table"]
     assert table["rows"] == sum(records for records, _, _ in TRACES.values())
     assert table["partitions"] > 1

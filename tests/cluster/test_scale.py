@@ -94,10 +94,8 @@ def test_every_dashboard_query_has_data_and_a_failure_raises_its_alert(cluster, 
         resource("CollectionalDataset", "numbers", keys=["n"], partitionSize=256),
         workflow("fill", numbers(99), outputs={"numbers": {"task": "numbers", "dataset": "numbers"}}),
         workflow("good", spread, gather | {"name": "gather"}, partitionSize=256, outputs=outputs),
-        workflow("bad", {"name": "bad", "sql": "SELECT error('no')"}),
     )
     team.ends("good")
-    team.ends("bad", "Failed")
 
     def values(query):
         for variable, value in {"$namespace": team.name, "$workflow": ".*", "$__rate_interval": "10m"}.items():
@@ -105,6 +103,9 @@ def test_every_dashboard_query_has_data_and_a_failure_raises_its_alert(cluster, 
         return [float(series["value"][1]) for series in prometheus("query", query=query)["result"]]
 
     until(lambda: values('shardflow_dataset_rows{namespace="$namespace", dataset="groups"}') == [3], 30)
+    # Only now, as Prometheus sees no increase in a namespace's queue times before it has scraped them once.
+    team.apply(workflow("bad", {"name": "bad", "sql": "SELECT error('no')"}))
+    team.ends("bad", "Failed")
     until(lambda: values('ALERTS{alertname="ShardflowWorkflowFailed", namespace="$namespace", workflow="bad"}'), 30)
     idle = ("Workers", "Runs going", "Reconcile errors")  # these are rightly 0 now
     for panel in json.loads((CHART / "monitoring/dashboard.json").read_text())["panels"]:
