@@ -115,4 +115,6 @@ def test_every_dashboard_query_has_data_and_a_failure_raises_its_alert(cluster, 
     assert {rule["health"] for group in prometheus("rules")["groups"] for rule in group["rules"]} == {"ok"}
 
     team.kubectl("delete", WORKFLOWS, "--all")
-    until(lambda: not [s for s in cluster.metrics() if s.labels.get("workflow") in ("good", "bad")], 30)
+    until(
+        lambda: not [s for s in cluster.metrics() if "workflow" in s.labels and s.labels["namespace"] == team.name], 30
+    )
