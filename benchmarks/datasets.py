@@ -55,7 +55,7 @@ def sql(folder: Path) -> None:
 
 
 def ingest(folder: Path) -> None:
-    for format, rows in (("csv", 12_000_000), ("jsonl", 6_000_000), ("parquet", 24_000_000)):
+    for format, rows in (("csv", 12_000_000), ("jsonl", 6_000_000), ("parquet", 12_000_000)):
         write_files(folder / "in", signals, rows, 12, format)
 
         def measure(format: str = format, rows: int = rows) -> tuple[float, ...]:
@@ -92,25 +92,22 @@ def incremental(folder: Path) -> None:
 
 
 def memory(folder: Path) -> None:
-    """Scattered keys, so that every row moves in both the ingest and the Reduce."""
+    """One worker, and scattered keys, so that every row moves in both the ingest and the Reduce."""
 
     def scattered(rows: int, first: int) -> str:
-        columns = "(hash(n) % 1000003)::BIGINT AS a, (hash(-n) % 999983)::BIGINT AS b, md5(n::TEXT) AS text"
-        return f"SELECT {columns} FROM range({first}, {first + rows}) t(n)"
+        keys = "(hash(n) % 100003)::BIGINT AS a, (hash(-n) % 99991)::BIGINT AS b"
+        return f"SELECT {keys}, repeat(md5(n::TEXT), 10) AS text FROM range({first}, {first + rows}) t(n)"
 
     reduce = {"name": "r", "inputs": TRACES, "reduce": {"by": "b"}, "sql": "SELECT b, first(text) FROM t GROUP BY b"}
-    for rows in (7_200_000, 72_000_000):
+    for rows in (1_300_000, 13_000_000):
         forget(folder)
-        write_files(folder / "in", scattered, rows, 4, "parquet")
-        ingested = run(folder, traces("parquet", ["a"]), watch_memory=True)
-        reduced = run(folder, workflow(reduce), watch_memory=True)
+        write_files(folder / "in", scattered, rows, 2, "parquet")
+        ingested = run(folder, traces("parquet", ["a"]), workers=1, watch_memory=True)
+        reduced = run(folder, workflow(reduce), workers=1, watch_memory=True)
+        size = reduced.run["inputBytes"]
         for what, result in (("Ingest", ingested), ("Shuffling Reduce", reduced)):
-            size = reduced.run["inputBytes"] / 2**30
-            show(
-                f"{what} of {size:.1f} GiB on two slots",
-                f"peak {result.peak_memory / 2**20:.0f} MiB, {result.seconds:.1f} s",
-                "a quarter of the data",
-            )
+            figure = f"peak {result.peak_memory >> 20} MiB, {result.seconds:.1f} s"
+            show(f"{what} of {size >> 20:,} MiB on one worker", figure, "a quarter of the larger size")
 
 
 def appends(folder: Path) -> None:

@@ -9,7 +9,7 @@ from benchmarks import harness
 from benchmarks.harness import forget, run, show, workflow
 
 WORKERS = 4
-REPLAY_SECONDS = 12
+REPLAY_SECONDS = 20
 PUBLIC_GRAPHS = Path(os.environ.get("SHARDFLOW_TEST_DATA", Path(__file__).parents[2] / "shared/data")) / "workflows"
 
 

@@ -1,5 +1,6 @@
 """A dataset's versions: reading one from its Delta log, and the one function that commits the next."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -131,7 +132,7 @@ def load(store: Store, name: str, version: int | None = None) -> Snapshot | None
         return None
     with _reporting(uri):
         try:
-            delta = DeltaTable(uri, storage_options=store.options)
+            delta = DeltaTable(uri, storage_options=_options(store))
         except TableNotFoundError:
             return None
         if version is not None and version != delta.version():
@@ -190,11 +191,11 @@ def commit(store: Store, name: str, base: Snapshot | None, change: Commit) -> No
                     schema,
                     added,
                     configuration=_CONFIGURATION,
-                    storage_options=store.options,
+                    storage_options=_options(store),
                     commit_properties=properties,
                 )
             except DeltaError:
-                if DeltaTable.is_deltatable(uri, store.options):
+                if DeltaTable.is_deltatable(uri, _options(store)):
                     raise Conflict from None
                 raise
             return
@@ -217,6 +218,12 @@ def _widen(base: Snapshot, schema: Schema, change: Commit) -> None:
         base.delta.alter.add_columns(new, commit_properties=_properties(state, []))
 
 
+def _options(store: Store) -> dict[str, str]:
+    """Delta's client is as patient as ours, so that a restart of the store fails no commit."""
+    retrying = {"max_retries": "1000", "retry_timeout": f"{store.patience:.0f}s", "backoff_config.max_backoff": "2s"}
+    return store.options and store.options | retrying
+
+
 def _properties(state: State, transactions: list[Transaction]) -> CommitProperties:
     return CommitProperties({"shardflow": state.document()}, max_commit_retries=0, app_transactions=transactions)
 
@@ -228,4 +235,5 @@ def _reporting(uri: str) -> Iterator[None]:
     except CommitFailedError:
         raise Conflict from None
     except (DeltaError, OSError) as error:
-        raise StoreError(f"cannot use {uri}: {' '.join(str(error).split())}") from None
+        cause = re.sub(r"(\x1b\[[0-9;]*m|\s)+", " ", str(error)).strip()
+        raise StoreError(f"cannot use {uri}: {cause}") from None

@@ -36,6 +36,7 @@ class Store:
         location = str(location)
         self.folder: Path | None = None
         self.options: dict[str, str] = {}
+        self.patience = patience
         self.variables = {name: value for name, value in variables.items() if name.startswith("AWS_")}
         self._client: S3Store | LocalStore
         if location.startswith("s3://"):
