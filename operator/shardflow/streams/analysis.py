@@ -57,12 +57,15 @@ class Prepared:
 
 
 class Analysis:
-    def __init__(self, prepared: Prepared, shared: Shared, first_files: Sequence[SourceFile]) -> None:
-        """Blocks."""
+    def __init__(
+        self, prepared: Prepared, shared: Shared, first_files: Sequence[SourceFile], settled: pa.Schema | None
+    ) -> None:
+        """Blocks. `settled` holds the keys as an earlier analysis has them."""
         self.prefix, self._only, self._shared = prepared.prefix, prepared.only or {}, shared
         self._run, stream = prepared.flow.run, shared.stream
         names = key_names(stream)
-        plan = replace(prepared.plan, keys=key_schema(names, first_files, _text_columns(prepared.flow)))
+        types = {column.name: column.type for column in settled or ()} | _column_types(prepared.flow, stream)
+        plan = replace(prepared.plan, keys=key_schema(names, first_files, types))
         spec = prepared.flow.graph.spec.model_dump(include={"tasks", "outputs"})
         identity = fingerprint(self.prefix, plan.identity(), spec, stream.source.uri, stream.burst_keys)
         self.plan = replace(plan, folder=self._run.results_folder(False, f"stream-{identity}"))
@@ -200,12 +203,11 @@ class Analysis:
         return self._bursts[own]
 
 
-def _text_columns(flow: Flow) -> set[str]:
-    """The columns that the output datasets declare or hold as text."""
-    run, types = flow.run, list[tuple[str, pa.DataType]]()
-    for name in filter(None, (output.dataset for output in flow.graph.spec.outputs.values())):
-        if spec := run.request.datasets.get(name):
-            types += declared_types(spec.columns).items()
-        if snapshot := table.load(run.store, name):
-            types += [(column.name, column.type) for column in snapshot.known_schema]
-    return {name for name, kind in types if kind == pa.string()}
+def _column_types(flow: Flow, stream: Stream) -> dict[str, pa.DataType]:
+    """What the output datasets declare, or hold in rows that will stay."""
+    run, types = flow.run, dict[str, pa.DataType]()
+    for output in (output for output in flow.graph.spec.outputs.values() if output.dataset):
+        snapshot = table.load(run.store, output.dataset or "") if stream.burst_keys or output.mode == "append" else None
+        types |= {column.name: column.type for column in snapshot.known_schema} if snapshot else {}
+        types |= declared_types(spec.columns) if (spec := run.request.datasets.get(output.dataset or "")) else {}
+    return types

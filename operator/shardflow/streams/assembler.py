@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,13 +11,12 @@ from pathlib import Path
 import pyarrow as pa
 
 from shardflow.api.runs import Failure
-from shardflow.datasets.sources.folders import fingerprint_of
 from shardflow.datasets.sources.listing import SourceFile, local_copy
 from shardflow.errors import InputError, ShardflowError
 from shardflow.execution.failures import failure_of
 from shardflow.streams.messages import ActiveObject, Keys, Lane, Reference, SetAside
 from shardflow.streams.plans import Plan
-from shardflow.streams.sources import PATH_KEY, Source
+from shardflow.streams.sources import PATH_KEY, Source, require_unchanged
 
 INLINE_BYTES = 16 << 10
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # one spelling for each, so that two files never share their keys
@@ -33,11 +32,13 @@ class Arrival:
     time: datetime
 
 
-def key_schema(names: Sequence[str], first_files: Sequence[SourceFile], texts: Collection[str]) -> pa.Schema:
-    """A key is an integer if it is one in all of the first files, and no dataset has it among its `texts`."""
+def key_schema(names: Sequence[str], first_files: Sequence[SourceFile], known: Mapping[str, pa.DataType]) -> pa.Schema:
+    """Unless its type is known, a key is an integer if it is one in all of the first files."""
 
     def is_integer(name: str) -> bool:
-        return name not in texts and all(_INTEGER.fullmatch(file.captures.get(name, "")) for file in first_files)
+        if not pa.types.is_null(kind := known.get(name, pa.null())):
+            return bool(pa.types.is_integer(kind))
+        return all(_INTEGER.fullmatch(file.captures.get(name, "")) for file in first_files)
 
     return pa.schema({name: pa.int64() if is_integer(name) else pa.string() for name in names})
 
@@ -50,8 +51,8 @@ def keys_of(file: SourceFile, integers: Mapping[str, bool]) -> Keys:
             raise InputError(f"it was sent without the key '{name}'")
         if is_integer and not _INTEGER.fullmatch(text):
             raise InputError(
-                f"its {name} is '{text}', where the first files had plain integers: rename it, or "
-                f"publish to a dataset that declares `columns: {{{name}: string}}`"
+                f"its {name} is '{text}', where earlier files had plain integers: rename it, or "
+                f"publish to a new dataset that declares `columns: {{{name}: string}}`"
             )
         keys.append(int(text) if is_integer else text)
     return tuple(keys)
@@ -82,8 +83,13 @@ def assemble(arrivals: Sequence[Arrival], plan: Plan, source: Source, folder: Pa
 
 
 def _read(file: SourceFile, fingerprint: str, plan: Plan, folder: Path) -> bytes:
-    with local_copy(file, plan.credentials, folder) as path, open(path, "rb", buffering=0) as opened:
-        content = opened.readall()
-        if fingerprint and fingerprint_of(os.fstat(opened.fileno())) != fingerprint:
-            raise InputError("its file changed after it was taken")
-        return content
+    if not fingerprint:
+        with local_copy(file, plan.credentials, folder) as path:
+            return path.read_bytes()
+    descriptor = os.open(file.location, os.O_RDONLY)
+    try:
+        content = os.read(descriptor, file.size)
+        require_unchanged(os.fstat(descriptor), fingerprint)
+    finally:
+        os.close(descriptor)
+    return content

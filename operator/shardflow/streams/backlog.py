@@ -57,4 +57,4 @@ class Backlog:
         self._count += change
         self.stages[item.plan, item.step] += change
         if item.step:
-            self._intermediate_bytes += change * item.weight
+            self._intermediate_bytes += change * sum(map(len, item.results.values()))

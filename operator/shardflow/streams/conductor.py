@@ -135,9 +135,9 @@ class Conductor:
             analysis.take(listing.files)
 
     async def _begin(self, prepared: Prepared) -> None:
-        files = list(self._files.values())
+        files, settled = list(self._files.values()), next((each.plan.keys for each in self._analyses), None)
         try:
-            analysis = await asyncio.to_thread(Analysis, prepared, self._shared, files)
+            analysis = await asyncio.to_thread(Analysis, prepared, self._shared, files, settled)
         except ShardflowError as error:
             if not prepared.prefix:
                 raise

@@ -4,7 +4,8 @@ Any message may come late, twice or never. That can cost repeated work, but no o
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from shardflow.api.runs import Failure
@@ -51,10 +52,17 @@ class ActiveObject:
     hops: int = 0
     """Rises with each change of owner, so that news of an earlier one is known to be old."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Several times quicker than pickle's own way with slots."""
+        return ActiveObject, _ALL_FIELDS(self)
+
     @property
     def weight(self) -> int:
         """The bytes that move with it."""
         return len(self.data) + sum(map(len, self.results.values()))
+
+
+_ALL_FIELDS = attrgetter(*(each.name for each in fields(ActiveObject)))
 
 
 class Send(NamedTuple):

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from shardflow.api.quantities import duration_in_seconds
 from shardflow.api.stream import Stream, StreamSource
 from shardflow.datasets.sources.files import NoMatch, SourceFile
+from shardflow.datasets.sources.folders import fingerprint_of
 from shardflow.datasets.sources.listing import list_source
 from shardflow.datasets.sources.template import captured_names, is_web, parse
 from shardflow.errors import InputError, suggest
@@ -106,6 +107,11 @@ class Files:
 
     def describe(self, file: SourceFile) -> tuple[str, Mapping[str, Any], str]:
         return file.name, {}, file.fingerprint if self._is_folder else ""
+
+
+def require_unchanged(status: os.stat_result, fingerprint: str) -> None:
+    if fingerprint_of(status) != fingerprint:
+        raise InputError("its file changed after it was taken")
 
 
 def is_being_written(path: str) -> bool:

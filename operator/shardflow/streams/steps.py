@@ -3,8 +3,9 @@
 import os
 import pickle
 import shutil
+import stat
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from types import GeneratorType
@@ -14,7 +15,6 @@ import pyarrow as pa
 
 from shardflow.api.task import Input, PortType
 from shardflow.datasets.blobs import BLOBS, FILE_SCHEMA
-from shardflow.datasets.sources.folders import fingerprint_of
 from shardflow.datasets.sources.listing import SourceFile, local_copy
 from shardflow.errors import InputError
 from shardflow.execution.bodies import python
@@ -26,6 +26,7 @@ from shardflow.execution.bodies.returns import Returns
 from shardflow.store.cache import Scratch
 from shardflow.streams.messages import ActiveObject, Port, Reference
 from shardflow.streams.plans import THE_OBJECT, Plan, PlannedStep, key_table
+from shardflow.streams.sources import require_unchanged
 
 _ATTRIBUTES = "attributes"
 _IN_HAND = "object"
@@ -44,8 +45,7 @@ class Workplace(Scratch):
     def __init__(self, scratch: Scratch, plan: Plan) -> None:
         vars(self).update(vars(scratch))
         self._credentials = plan.credentials
-        self._root = ""
-        self._made: set[str] = set()
+        self._root = self._last = ""
         self.item: ActiveObject
 
     def fetch(self, key: str) -> Path:
@@ -56,15 +56,24 @@ class Workplace(Scratch):
         item = self.item
         self._root = self._root or str(self.new_path())
         path = f"{self._root}/{item.name}"
-        if (folder := path.rpartition("/")[0]) not in self._made:
+        if (folder := path.rpartition("/")[0]) != self._last.rpartition("/")[0]:
             os.makedirs(folder, exist_ok=True)
-            self._made.add(folder)
+        with suppress(OSError):  # making a file costs more than a small step, so the last one is used again
+            status = os.lstat(self._last)
+            is_ours_alone = status.st_nlink == 1 and stat.S_ISREG(status.st_mode) and status.st_mode & stat.S_IWUSR
+            os.rename(self._last, path) if is_ours_alone else os.unlink(self._last)
+        self._last = path
         if isinstance(item.data, Reference):
             with self._original(item.data) as original:
                 (shutil.copyfile if item.data.location.startswith("/") else shutil.move)(original, path)
         else:
-            with open(path, "wb", buffering=0) as file:
-                file.write(item.data)
+            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+            try:
+                if os.write(descriptor, item.data) < len(item.data):
+                    raise OSError("the worker's disk is full")
+                os.ftruncate(descriptor, len(item.data))
+            finally:
+                os.close(descriptor)
         return Path(path)
 
     @contextmanager
@@ -73,8 +82,8 @@ class Workplace(Scratch):
         try:
             with local_copy(file, self._credentials, Path(self._root)) as path:
                 yield path
-                if reference.fingerprint and fingerprint_of(path.stat()) != reference.fingerprint:
-                    raise InputError("its file changed after it was taken")
+                if reference.fingerprint:
+                    require_unchanged(path.stat(), reference.fingerprint)
         except (FileNotFoundError, PermissionError) as error:
             raise InputError(f"cannot read its file: {error.strerror}") from None
 
