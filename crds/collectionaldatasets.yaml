@@ -216,8 +216,8 @@ spec:
                   properties:
                     type:
                       type: string
-                      description: Ready (the latest run succeeded), Reconciling (one
-                        is going) or Stalled (it failed, or the spec is invalid).
+                      description: Ready, Reconciling (on its way there), Stalled
+                        (it failed, or the spec is refused), or a property of a model.
                     status:
                       type: string
                       description: Whether it holds.
@@ -301,6 +301,50 @@ spec:
                   makespanSeconds:
                     type: number
                     description: Once it has ended, the time it took inside the driver.
+                  migrations:
+                    type: integer
+                    description: Objects and partitions that moved to another worker.
+                  stream:
+                    type: object
+                    description: How far a stream has come.
+                    properties:
+                      objects:
+                        type: integer
+                        description: Objects that have arrived.
+                      backlog:
+                        type: integer
+                        description: Objects not finished yet.
+                      setAside:
+                        type: integer
+                        description: Objects that failed every try, and have no result.
+                      burstsOpen:
+                        type: integer
+                        description: Bursts with objects that are not committed yet.
+                      burstsCommitted:
+                        type: integer
+                        description: Commits of bursts, those for late files included.
+                      burstsFailed:
+                        type: integer
+                        description: Bursts whose Reduce or commit failed.
+                      missedDeadlines:
+                        type: integer
+                        description: Bursts that were not committed in time.
+                      lastBurstSeconds:
+                        type: number
+                        description: The completion time of the latest burst.
+                      controlMessages:
+                        type: integer
+                        description: Messages that workers sent to arrange migrations.
+                      producedBytes:
+                        type: integer
+                        description: The size of all objects as they arrived.
+                      movedBytes:
+                        type: integer
+                        description: The data and intermediate results that migrations
+                          carried.
+                      extraTraffic:
+                        type: number
+                        description: Moved bytes over produced bytes.
               runs:
                 type: array
                 description: Queued, active and recently ended runs, oldest first.
@@ -341,6 +385,9 @@ spec:
                       type: string
                       format: date-time
                       description: When it ended.
+                    cause:
+                      type: string
+                      description: The event or the new data that it is for.
                     options:
                       type: string
                       description: 'While queued: its parameters and other options,

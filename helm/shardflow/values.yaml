@@ -15,7 +15,7 @@ crds:
   install: true
 
 credentials:
-  # A Secret of yours with the keys seed, rootUser and rootPassword, instead of a generated one.
+  # A Secret of yours with the keys seed, rootUser, rootPassword and lifecycleToken, instead of a generated one.
   # Needed where the chart is rendered without access to the cluster, as by Argo CD.
   existingSecret: ""
 
@@ -60,6 +60,25 @@ minio:
   # They still need their namespace's keys to read anything.
   clients: []
 
+# The service behind LifecycleModels, triggers on new data and lineage: one pod on a volume.
+lifecycle:
+  enabled: true
+  # URL prefixes that any namespace's handlers may post to, such as [https://hooks.example.com/data].
+  webhooks: []
+  # How long events are kept.
+  retention: 90d
+  storage:
+    size: 5Gi
+    className: ""  # default: the cluster's
+    existingClaim: ""
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 2Gi}
+  nodeSelector: {}
+  tolerations: []
+  # Who may port-forward to it, as `kubectl shardflow` does. Default: minio.clients.
+  clients: []
+
 # With minio.enabled=false. A namespace then runs nothing until it has a Secret named shardflow-store.
 externalS3:
   endpoint: ""  # default: AWS
@@ -72,7 +91,10 @@ networkPolicy:
   enabled: true
   # Further peers that may reach MinIO, such as a query engine that reads the tables.
   minioFrom: []
-  # The peers that may scrape the operator. Default: all.
+  # Further peers that may reach the life-cycle service, such as a system that publishes transitions.
+  lifecycleFrom: []
+  # The peers that may scrape the operator and the life-cycle service. Default: all; for the service, whose one port
+  # also takes transitions, only with the ServiceMonitor.
   metricsFrom: []
 
 monitoring:

@@ -26,6 +26,7 @@ CHART = ROOT / "helm" / "shardflow"
 SYSTEM = "shardflow-system"
 TEST_LABEL = "shardflow.io/test"
 WORKFLOWS, DATASETS = "workflows.shardflow.io", "collectionaldatasets.shardflow.io"
+MODELS = "lifecyclemodels.shardflow.io"
 
 
 def command(*argv, stdin=None, check=True, timeout=400, variables=None):

@@ -1,17 +1,11 @@
 """Many partitions, many workflows, and what Prometheus makes of real runs."""
 
-import json
-import shutil
-import socket
-import subprocess
 from datetime import datetime
-from urllib.parse import urlencode
-from urllib.request import urlopen
+from functools import partial
 
 import pytest
-import yaml
-from tests.cluster.harness import CHART, WORKFLOWS, numbers, resource, until, workflow
-from tests.support import missing
+from tests.cluster.harness import WORKFLOWS, numbers, resource, until, workflow
+from tests.cluster.monitoring import PANELS, scraping, values_in
 
 LIMIT = 3
 
@@ -19,30 +13,9 @@ LIMIT = 3
 @pytest.fixture(scope="module")
 def prometheus(cluster, tmp_path_factory):
     """Queries a server that scrapes an operator with a low limit of runs."""
-    if not shutil.which("prometheus"):
-        missing("prometheus")
     cluster.install(f"runs.maxActive={LIMIT}")
-    folder = tmp_path_factory.mktemp("prometheus")
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        address = f"127.0.0.1:{listener.getsockname()[1]}"
-
-    def ask(path, **query):
-        with urlopen(f"http://{address}/api/v1/{path}?{urlencode(query)}") as answer:
-            return json.load(answer)["data"]
-
-    with cluster.system.forwarded("service/shardflow", 8080) as operator:
-        config = {
-            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-            "rule_files": [str(CHART / "monitoring/alerts.yaml")],
-            "scrape_configs": [{"job_name": "shardflow", "static_configs": [{"targets": [operator]}]}],
-        }
-        (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
-        argv = ["prometheus", f"--web.listen-address={address}", "--log.level=error"]
-        with subprocess.Popen(argv, cwd=folder) as server:
-            try:
-                yield ask
-            finally:
-                server.kill()
+    with scraping(cluster, tmp_path_factory.mktemp("prometheus")) as ask:
+        yield ask
     cluster.install()
 
 
@@ -97,10 +70,7 @@ def test_every_dashboard_query_has_data_and_a_failure_raises_its_alert(cluster, 
     )
     team.ends("good")
 
-    def values(query):
-        for variable, value in {"$namespace": team.name, "$workflow": ".*", "$__rate_interval": "10m"}.items():
-            query = query.replace(variable, value)
-        return [float(series["value"][1]) for series in prometheus("query", query=query)["result"]]
+    values = partial(values_in, prometheus, team.name)
 
     until(lambda: values('shardflow_dataset_rows{namespace="$namespace", dataset="groups"}') == [3], 30)
     # Only now, as Prometheus sees no increase in a namespace's queue times before it has scraped them once.
@@ -108,7 +78,9 @@ def test_every_dashboard_query_has_data_and_a_failure_raises_its_alert(cluster, 
     team.ends("bad", "Failed")
     until(lambda: values('ALERTS{alertname="ShardflowWorkflowFailed", namespace="$namespace", workflow="bad"}'), 30)
     idle = ("Workers", "Runs going", "Reconcile errors")  # these are rightly 0 now
-    for panel in json.loads((CHART / "monitoring/dashboard.json").read_text())["panels"]:
+    idle += ("Life-cycle work waiting", "Life-cycle failures")
+    until(lambda: any(values('rate(shardflow_lifecycle_events_total{tenant="$namespace"}[10m])')), 30)
+    for panel in (panel for panel in PANELS if not panel["title"].startswith("Streams")):  # see test_streams
         for target in panel["targets"]:
             found = values(target["expr"])
             assert found and (panel["title"] in idle or any(value > 0 for value in found)), target["expr"]

@@ -59,7 +59,19 @@ def test_the_service_monitor_finds_the_operator_s_service():
     monitor, service = found["ServiceMonitor", "shardflow"]["spec"], found["Service", "shardflow"]
     assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
     assert monitor["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
+    lifecycles = found["Service", "shardflow-lifecycle"]
+    assert monitor["selector"]["matchLabels"].items() <= lifecycles["metadata"]["labels"].items()
+    assert monitor["endpoints"][1]["port"] == lifecycles["spec"]["ports"][0]["name"]
     assert found["PrometheusRule", "shardflow"]["spec"] == yaml.safe_load(
         (CHART / "monitoring/alerts.yaml").read_text()
     )
     assert json.loads(found["ConfigMap", "shardflow-dashboard"]["data"]["shardflow.json"])["panels"]
+
+
+def test_the_life_cycle_service_reaches_the_store_and_can_be_left_out():
+    found = objects({})
+    labels = found["StatefulSet", "shardflow-lifecycle"]["spec"]["template"]["metadata"]["labels"]
+    peers = found["NetworkPolicy", "shardflow-minio"]["spec"]["ingress"][0]["from"]
+    assert any(peer["podSelector"]["matchLabels"].items() <= labels.items() for peer in peers)
+    assert len(found["NetworkPolicy", "shardflow-lifecycle"]["spec"]["ingress"][0]["from"]) == 2
+    assert not [name for _, name in objects({"lifecycle": {"enabled": False}}) if "lifecycle" in name]

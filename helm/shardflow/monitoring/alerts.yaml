@@ -18,6 +18,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The Workflow {{ $labels.namespace }}/{{ $labels.workflow }} failed. Its status says why.
+      - alert: ShardflowStreamProblems
+        expr: shardflow_stream_set_aside + shardflow_stream_bursts_failed > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The stream {{ $labels.namespace }}/{{ $labels.workflow }} lacks some results. Its status says why.
       - alert: ShardflowWorkersMissing
         expr: shardflow_workers_ready < shardflow_workers_wanted
         for: 15m
@@ -30,3 +35,8 @@ groups:
         labels: {severity: info}
         annotations:
           summary: Runs in {{ $labels.namespace }} have been queueing for an hour.
+      - alert: ShardflowDeadLetters
+        expr: shardflow_lifecycle_dead_letters > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A handler in {{ $labels.tenant }} gave up on an event. `kubectl shardflow lifecycle status` says why.

@@ -1,22 +1,7 @@
 {{- if .Values.minio.enabled }}
 {{- $name := include "shardflow.minio" . }}
 {{- $minio := .Values.minio }}
-{{- if not $minio.storage.existingClaim }}
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata:
-  name: {{ $name }}
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "shardflow.labels" (list . "minio") | nindent 4 }}
-  annotations: {helm.sh/resource-policy: keep}
-spec:
-  accessModes: [ReadWriteOnce]
-  {{- with $minio.storage.className }}
-  storageClassName: {{ quote . }}
-  {{- end }}
-  resources:
-    requests: {storage: {{ $minio.storage.size }}}
-{{- end }}
+{{- include "shardflow.claim" (list . "minio" $minio.storage) }}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
@@ -76,25 +61,5 @@ spec:
   selector: {{- include "shardflow.selector" (list . "minio") | nindent 4 }}
   ports:
     - {name: s3, port: 9000, targetPort: s3}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ $name }}-client
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "shardflow.labels" (list . "minio") | nindent 4 }}
-rules:
-  - {apiGroups: [""], resources: [pods], resourceNames: [{{ $name }}-0], verbs: [get]}
-  - {apiGroups: [""], resources: [pods/portforward], resourceNames: [{{ $name }}-0], verbs: [get, create]}
-{{- with $minio.clients }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: {{ $name }}-client
-  namespace: {{ $.Release.Namespace }}
-  labels: {{- include "shardflow.labels" (list $ "minio") | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-client}
-subjects: {{ toJson . }}
-{{- end }}
+{{ include "shardflow.clients" (list . "minio" $minio.clients) }}
 {{- end }}

@@ -11,10 +11,12 @@ metadata:
   labels: {{ merge dict .labels $labels | toJson }}
 spec:
   selector:
-    matchLabels: {{- include "shardflow.selector" (list $ "operator") | nindent 6 }}
+    matchLabels: {{ omit (include "shardflow.selector" (list $ "operator") | fromYaml) "app.kubernetes.io/component" | toJson }}
   endpoints:
     # A series' namespace is its workflow's, not the operator's.
     - {port: metrics, interval: {{ .interval }}, honorLabels: true}
+    # The life-cycle service.
+    - {port: http, interval: {{ .interval }}}
 {{- end }}
 {{- end }}
 {{- with .Values.monitoring.alerts }}

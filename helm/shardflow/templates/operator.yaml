@@ -48,6 +48,11 @@ spec:
             {{- if .Values.minio.enabled }}
             {{- include "shardflow.rootKeys" . | nindent 12 }}
             {{- end }}
+            {{- if .Values.lifecycle.enabled }}
+            {{- include "shardflow.lifecycleToken" . | nindent 12 }}
+            - name: SHARDFLOW_LIFECYCLE_URL
+              value: http://{{ include "shardflow.lifecycle" . }}.{{ .Release.Namespace }}.svc:8080
+            {{- end }}
           ports:
             - {name: http, containerPort: 8080}
           startupProbe:

@@ -30,7 +30,10 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, delete]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, create, patch, delete]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
-  - {apiGroups: [""], resources: [secrets], resourceNames: [shardflow-store], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [shardflow-store, shardflow-lifecycle], verbs: [get, patch]}
+  {{- if not .Values.singleNamespace }}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  {{- end }}
   - {apiGroups: [""], resources: [events], verbs: [create, list]}
   {{- if .Values.networkPolicy.enabled }}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create]}
@@ -63,10 +66,12 @@ rules:
   - {apiGroups: [shardflow.io], resources: {{ toJson $plurals }}, verbs: [get, list, watch]}
   {{- if eq $level "edit" }}
   - {apiGroups: [shardflow.io], resources: {{ toJson $plurals }}, verbs: [create, update, patch, delete, deletecollection]}
-  - {apiGroups: [""], resources: [secrets], resourceNames: [shardflow-store], verbs: [get]}
-  {{- if $.Values.minio.enabled }}
-  - {apiGroups: [""], resources: [pods, pods/portforward], resourceNames: [{{ include "shardflow.minio" $ }}-0], verbs: [get]}
-  - {apiGroups: [""], resources: [pods/portforward], resourceNames: [{{ include "shardflow.minio" $ }}-0], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [shardflow-store, shardflow-lifecycle], verbs: [get]}
+  {{- range $component := list "minio" "lifecycle" }}
+  {{- if (get $.Values $component).enabled }}
+  - {apiGroups: [""], resources: [pods, pods/portforward], resourceNames: [{{ $name }}-{{ $component }}-0], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/portforward], resourceNames: [{{ $name }}-{{ $component }}-0], verbs: [create]}
+  {{- end }}
   {{- end }}
   {{- end }}
 {{- end }}

@@ -9,7 +9,7 @@ metadata:
   labels: {{- include "shardflow.labels" (list . "operator") | nindent 4 }}
   annotations: {helm.sh/resource-policy: keep}
 data:
-  {{- range list "seed" "rootUser" "rootPassword" }}
+  {{- range list "seed" "rootUser" "rootPassword" "lifecycleToken" }}
   {{ . }}: {{ get $kept . | default (randAlphaNum 40 | b64enc) }}
   {{- end }}
 {{- end }}

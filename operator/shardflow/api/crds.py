@@ -10,8 +10,9 @@ from pydantic import BaseModel
 
 from shardflow.api.base import GROUP, VERSION, Resource
 from shardflow.api.dataset import CollectionalDataset
+from shardflow.api.lifecycle import LifecycleModel
 from shardflow.api.parameters import Parameter
-from shardflow.api.status import DatasetStatus, WorkflowStatus
+from shardflow.api.status import DatasetStatus, LifecycleStatus, WorkflowStatus
 from shardflow.api.task import Retries
 from shardflow.api.workflow import Code, Workflow
 
@@ -59,7 +60,13 @@ DATASET = Kind(
     "sfds",
     {field.title(): ("integer", f".status.table.{field}") for field in ("version", "rows", "bytes", "partitions")},
 )
-KINDS = (WORKFLOW, DATASET)
+LIFECYCLE = Kind(
+    LifecycleModel,
+    LifecycleStatus,
+    "sflc",
+    {name: ("string", f'.status.conditions[?(@.type=="{name}")].status') for name in ("DeadlockFree", "Terminable")},
+)
+KINDS = (WORKFLOW, DATASET, LIFECYCLE)
 
 
 def definition(kind: Kind) -> Schema:

@@ -1,4 +1,4 @@
-"""The status of Workflows and CollectionalDatasets. It holds counts and a bounded list of runs, whatever their size."""
+"""The status of each resource. It holds counts and a bounded list of runs, whatever their size."""
 
 from datetime import datetime
 from typing import Literal
@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 
 from shardflow.api.base import Model
 from shardflow.api.runs import ENDED, DatasetReport, Failure, Phase
+from shardflow.api.stream import StreamCounts
 
 
 class _Editable(Model):
@@ -17,7 +18,7 @@ class Condition(Model):
     """One aspect of a resource's state."""
 
     type: str
-    """Ready (the latest run succeeded), Reconciling (one is going) or Stalled (it failed, or the spec is invalid)."""
+    """Ready, Reconciling (on its way there), Stalled (it failed, or the spec is refused), or a property of a model."""
     status: Literal["True", "False", "Unknown"]
     """Whether it holds."""
     reason: str
@@ -71,6 +72,8 @@ class RunStatus(_Editable):
     """When it left the queue."""
     finished_at: datetime | None = None
     """When it ended."""
+    cause: str | None = None
+    """The event or the new data that it is for."""
     options: str | None = None
     """While queued: its parameters and other options, as JSON."""
     attempt: int = 0
@@ -110,6 +113,10 @@ class Counts(Model):
     """The uncompressed size of its inputs."""
     makespan_seconds: float | None = None
     """Once it has ended, the time it took inside the driver."""
+    migrations: int = 0
+    """Objects and partitions that moved to another worker."""
+    stream: StreamCounts | None = None
+    """How far a stream has come."""
 
 
 class Schedule(Model):
@@ -121,6 +128,17 @@ class Schedule(Model):
     """Every slot up to this time has been started or skipped."""
     next: datetime | None = None
     """The next slot."""
+
+
+class DataTrigger(Model):
+    """Where a trigger on new data stands."""
+
+    datasets: list[str]
+    """The datasets that it follows."""
+    since: datetime
+    """Commits from this time on start a run."""
+    problem: str | None = None
+    """Why no run starts for now. Commits made meanwhile still count."""
 
 
 class Status(_Editable):
@@ -153,6 +171,8 @@ class WorkflowStatus(Status):
 
     schedule: Schedule | None = None
     """Where the trigger stands."""
+    trigger: DataTrigger | None = None
+    """Where the trigger on new data stands."""
     warm: WarmCrew | None = None
     """Pods kept for the next run."""
 
@@ -162,3 +182,20 @@ class DatasetStatus(Status):
 
     table: DatasetReport | None = None
     """The newest version: its rows, bytes and partitions."""
+
+
+class LifecycleStatus(_Editable):
+    """What the operator last observed."""
+
+    observed_generation: int | None = None
+    """The generation of the spec that this status is about."""
+    generation_in_force: int | None = None
+    """The generation that transitions are checked against. It stays behind while an edit is refused."""
+    phase: Literal["Pending", "Active", "Failed"] | None = None
+    """Active while this spec is in force, Failed if it is refused, and Pending while the service does not answer."""
+    message: str | None = None
+    """What went wrong, if anything."""
+    conditions: list[Condition] = Field(default_factory=list)
+    """Ready, Reconciling and Stalled; then Bounded, DeadlockFree, NoDeadTransitions, Live and Terminable."""
+    tokens: dict[str, int] = Field(default_factory=dict)
+    """Tokens by place over all items, counted every 30 seconds, or less often where that is slow."""

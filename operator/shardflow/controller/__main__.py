@@ -85,6 +85,7 @@ async def main() -> None:
         await manager.start()
         http = await _serve_http(manager)
         resync = asyncio.create_task(manager.resync_forever())
+        orders = asyncio.create_task(manager.services.liaisons.await_orders_forever())
         registry, kopf_settings = _watches(manager, configuration.host)
         try:
             await kopf.operator(
@@ -96,6 +97,7 @@ async def main() -> None:
             )
         finally:
             resync.cancel()
+            orders.cancel()
             await manager.stop()
             await http.cleanup()
 

@@ -82,7 +82,7 @@ class DatasetLoop(RunLoop[DatasetSpec, DatasetStatus]):
 
     async def before_runs(self, now: datetime) -> float | None:
         self.status.table, self._offered = self._offered or self.status.table, None
-        await self._set_finalizer(self._deletes_data())
+        await self.set_finalizer(FINALIZER, self._deletes_data())
         return None
 
     async def reconcile(self, now: datetime) -> float | None:
@@ -90,7 +90,7 @@ class DatasetLoop(RunLoop[DatasetSpec, DatasetStatus]):
         if is_deleted(self.body) and FINALIZER in self.body["metadata"].get("finalizers", ()):
             if self._deletes_data() and not await self._delete_data(now):
                 return 1
-            await self._set_finalizer(False)
+            await self.set_finalizer(FINALIZER, False)
         return delay
 
     async def release(self) -> None:
@@ -99,12 +99,6 @@ class DatasetLoop(RunLoop[DatasetSpec, DatasetStatus]):
 
     def _deletes_data(self) -> bool:
         return bool(self.body["spec"].get("deletionPolicy") == "Delete")
-
-    async def _set_finalizer(self, wanted: bool) -> None:
-        finalizers = self.body["metadata"].get("finalizers", [])
-        if wanted != (FINALIZER in finalizers):
-            others = [name for name in finalizers if name != FINALIZER]
-            await self.patch_metadata({"finalizers": [*others, FINALIZER] if wanted else others})
 
     async def _delete_data(self, now: datetime) -> bool:
         """Whether that is done or given up. A store that is down must not hold up the deletion of a namespace."""

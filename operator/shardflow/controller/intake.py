@@ -48,12 +48,16 @@ def unfinished(status: Status) -> list[RunStatus]:
 
 
 def take_spec(status: Status, current: str, policy: Policy, annotations: Mapping[str, str], now: datetime) -> None:
-    """A changed spec cancels the runs of the old one, and starts one unless an annotation asks for its own."""
+    """A changed spec cancels the runs of the old one, and starts one unless an annotation asks for its own.
+
+    A run for an event or for new data goes on, since nothing would start it again.
+    """
     if status.spec_hash == current:
         return
     status.spec_hash = current
     for entry in unfinished(status):
-        cancel(status, entry, "the spec changed", now)
+        if not entry.cause:
+            cancel(status, entry, "the spec changed", now)
     if policy.run_on_apply and not _asked_for(status, annotations):
         status.runs.append(RunStatus(run=new_run_id(), created_at=now))
     elif not unfinished(status):

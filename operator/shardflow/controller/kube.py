@@ -26,6 +26,7 @@ class Api:
         return cls(f"{GROUP}/{VERSION}", kind.plural)
 
 
+NAMESPACES = Api("v1", "namespaces")
 PODS = Api("v1", "pods")
 SECRETS = Api("v1", "secrets")
 CONFIG_MAPS = Api("v1", "configmaps")

@@ -11,13 +11,15 @@ from shardflow.controller.admission import Admission
 from shardflow.controller.children import Owner
 from shardflow.controller.datasets import DatasetLoop
 from shardflow.controller.kube import Api, Kube, Object, label_of, name_of
+from shardflow.controller.liaison import Liaisons
+from shardflow.controller.lifecycles import LifecycleLoop
 from shardflow.controller.resource_loop import ResourceLoop, Services
 from shardflow.controller.run_loop import RunLoop
 from shardflow.controller.settings import Settings
 from shardflow.controller.tenants import Tenants
 from shardflow.controller.workflows import WorkflowLoop
 
-LOOP_TYPES: tuple[type[ResourceLoop[Any]], ...] = (DatasetLoop, WorkflowLoop)
+LOOP_TYPES: tuple[type[ResourceLoop[Any]], ...] = (DatasetLoop, WorkflowLoop, LifecycleLoop)
 
 _RESYNC_EVERY = 15
 _LONGEST_PASS = 300
@@ -29,7 +31,8 @@ log = logging.getLogger(__name__)
 class Manager:
     def __init__(self, settings: Settings, kube: Kube) -> None:
         admission = Admission(settings.max_runs, settings.max_runs_per_namespace, self._wake)
-        self.services = Services(settings, kube, Tenants(kube, settings), admission)
+        tenants = Tenants(kube, settings)
+        self.services = Services(settings, kube, tenants, admission, Liaisons(settings, kube, tenants))
         self._loops = self.services.loops
         self._tasks: dict[ResourceLoop[Any], asyncio.Task[None]] = {}
         self._watched: dict[str, str] = {}
@@ -51,7 +54,7 @@ class Manager:
                     loop.report_to_queue()
 
     async def stop(self) -> None:
-        tasks = list(self._tasks.values())
+        tasks = [*self.services.liaisons.tasks, *self._tasks.values()]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

@@ -5,6 +5,7 @@ from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 from shardflow.api.runs import ENDED, RunReport
 from shardflow.api.status import Counts, DatasetStatus, Status
 from shardflow.controller.children import Owner
+from shardflow.controller.streams import StreamMetrics
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -48,6 +49,7 @@ class WorkflowMetrics:
     def __init__(self, owner: Owner) -> None:
         self._labels = (owner.namespace, owner.name)
         self._counted: dict[str, list[int]] = {}
+        self._stream = StreamMetrics(*self._labels)
         # A counter must be seen at 0, or its first increase is lost.
         for phase in ENDED:
             RUNS.labels(*self._labels, phase)
@@ -57,6 +59,7 @@ class WorkflowMetrics:
 
     def observe_report(self, report: RunReport, is_new: bool) -> None:
         """Counts what the run has done since its last report. An earlier operator counted the past of one not new."""
+        self._stream.observe(report, is_new)
         tasks = report.tasks.values()
         totals = [sum(getattr(task, field) for task in tasks) for field in (*_OUTCOMES, "bytes_shuffled")]
         before = self._counted.get(report.run, [0] * len(totals) if is_new else totals)
@@ -86,8 +89,10 @@ class WorkflowMetrics:
             if entry.ended and entry.run not in had_ended:
                 RUNS.labels(*self._labels, entry.phase).inc()
                 self._counted.pop(entry.run, None)
+                self._stream.forget(entry.run)
 
     def remove(self) -> None:
+        self._stream.remove()
         for metric in _OF_A_WORKFLOW:
             metric.remove_by_labels(dict(zip(_WORKFLOW, self._labels, strict=True)))
 

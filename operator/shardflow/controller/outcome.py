@@ -1,14 +1,15 @@
 """Turns the state of a resource's runs into its phase, conditions and events, in one place. No I/O and no clock."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from shardflow.api.protocol import Progress
 from shardflow.api.runs import Failure, Phase, RunReport
 from shardflow.api.status import Condition, Counts, RunStatus, Status
+from shardflow.controller.streams import stream_counts
 
 CANCELLED = "Cancelled"
 INVALID_SPEC = "InvalidSpec"
@@ -17,7 +18,14 @@ _MOST_ENDED = 30
 _LONGEST_RUN_MESSAGE = 400
 _LONGEST_MESSAGE = 2000
 _LONGEST_TRACEBACK = 6000
-_UNREMARKABLE = ("Queued", "Starting", "Running", "Succeeded", "Suspended", "Stopping", CANCELLED)
+_UNREMARKABLE = ("Queued", "Starting", "Running", "Succeeded", "Suspended", "Stopping", "InForce", CANCELLED)
+_TRUTH: dict[bool | None, Literal["True", "False", "Unknown"]] = {True: "True", False: "False", None: "Unknown"}
+
+
+class Verdict(NamedTuple):
+    holds: bool | None
+    reason: str
+    message: str
 
 
 @dataclass(frozen=True)
@@ -80,6 +88,8 @@ def count(report: RunReport, progress: Progress) -> Counts:
         workers_wanted=total(demand.wanted for demand in progress.workers if going),
         workers_ready=len(progress.connected) if going else 0,
         most_workers=total(iter([report.workers])),
+        migrations=total(iter([report.migrations])),
+        stream=stream_counts(report),
         input_bytes=total(iter([report.input_bytes])),
         makespan_seconds=round(report.makespan_seconds, 3) if not going and report.makespan_seconds < 1e12 else None,
     )
@@ -108,24 +118,31 @@ def conclude(status: Status, generation: int, invalid: str | None, idle: Event, 
         phase, reason, message = "Succeeded" if idle.reason == "Succeeded" else "Pending", idle.reason, idle.message
     status.observed_generation, status.phase, status.message = generation, phase, message
 
-    holds: dict[str, Literal["True", "False"]] = {}
+    holds = {}
     if phase != "Pending" or going:  # a template is neither ready nor on its way there
-        holds["Ready"] = "True" if phase == "Succeeded" else "False"
+        holds["Ready"] = phase == "Succeeded"
     if phase == "Failed":
-        holds["Stalled"] = "True"
+        holds["Stalled"] = True
     elif going:
-        holds["Reconciling"] = "True"
-    since = {(old.type, old.status): old.last_transition_time for old in status.conditions}
-    status.conditions = [
+        holds["Reconciling"] = True
+    verdicts = {aspect: Verdict(value, reason, message) for aspect, value in holds.items()}
+    status.conditions = conditions(status.conditions, verdicts, generation, now)
+
+
+def conditions(
+    before: list[Condition], verdicts: Mapping[str, Verdict], generation: int, now: datetime
+) -> list[Condition]:
+    since = {(old.type, old.status): old.last_transition_time for old in before}
+    return [
         Condition(
             type=aspect,
-            status=value,
+            status=_TRUTH[holds],
             reason=reason,
-            message=message,
+            message=clip(message, 2 * _LONGEST_MESSAGE),
             observed_generation=generation,
-            last_transition_time=since.get((aspect, value), now.replace(microsecond=0)),
+            last_transition_time=since.get((aspect, _TRUTH[holds]), now.replace(microsecond=0)),
         )
-        for aspect, value in holds.items()
+        for aspect, (holds, reason, message) in verdicts.items()
     ]
 
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from shardflow.api.base import GROUP, Spec
+from shardflow.api.stream import WorkerGroup
 from shardflow.api.workflow import Workers
 
 # Ours, and those by which Kubernetes, runtimes and network plug-ins would loosen a pod's confinement.
@@ -53,5 +54,7 @@ class PodTemplate(Spec):
     spec: _PodSpec = Field(default_factory=_PodSpec)
 
     @classmethod
-    def of(cls, workers: Workers) -> Self:
+    def of(cls, workers: Workers, group: WorkerGroup | None = None) -> Self:
+        if group and group.pod_template is not None:
+            return cls.parse(group.pod_template, f"the podTemplate of {group.label}")
         return cls.parse(workers.pod_template or {}, "workers.podTemplate")

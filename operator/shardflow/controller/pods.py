@@ -4,11 +4,13 @@ import hashlib
 import json
 import secrets
 from collections.abc import Mapping
+from copy import copy
 
 from shardflow.api import protocol
 from shardflow.api.base import GROUP
 from shardflow.api.protocol import JobDemand, WorkerDemand
 from shardflow.api.runs import RunRequest, secret_variable
+from shardflow.api.stream import WorkerGroup
 from shardflow.api.task import Container, Task
 from shardflow.api.workflow import Workers
 from shardflow.controller.children import Owner
@@ -16,6 +18,7 @@ from shardflow.controller.kube import Object
 from shardflow.controller.pod_template import PodTemplate
 from shardflow.controller.resources import Allotment
 from shardflow.controller.settings import Settings
+from shardflow.lifecycle import access
 from shardflow.planning.references import secret_references
 
 DRIVER, WORKER, JOB = "driver", "worker", "job"
@@ -48,14 +51,16 @@ class Manifests:
         self._crew = crew
         self._plain = plain
         self.workers = workers_of(request)
+        self.groups = {group.label: group for group in request.workflow.worker_groups} if request.workflow else {}
         self._template = PodTemplate.of(self.workers)
 
-    def allotment(self, task: Task | None = None) -> Allotment:
+    def allotment(self, task: Task | WorkerGroup | None = None) -> Allotment:
         return Allotment.of(self._settings.resources, self.workers.resources, task.resources if task else None)
 
     @property
     def driver_can_work(self) -> bool:
-        return self._driver_allotment() == self.allotment()
+        is_stream = self._request.workflow and self._request.workflow.stream
+        return not is_stream and self._driver_allotment() == self.allotment()
 
     def _driver_allotment(self) -> Allotment:
         """Beside workers that are always there, a driver's GPU would sit idle."""
@@ -66,6 +71,7 @@ class Manifests:
         request = self._request
         code = [spec.code and spec.code.document() for spec in (request.workflow, *request.called.values()) if spec]
         parts = [self._dask_spec(DRIVER, self.allotment(), {}), self.workers.document(), code, request.config_maps]
+        parts += [group.document() for group in self.groups.values()]
         return hashlib.sha256(json.dumps(parts, sort_keys=True).replace(self._crew, "").encode()).hexdigest()[:16]
 
     def driver(self, memory: int | None) -> Object:
@@ -76,12 +82,14 @@ class Manifests:
         }
 
     def worker(self, demand: WorkerDemand, task: Task | None, driver_address: str) -> Object:
-        allotment = self.allotment(task).grown_to(demand.memory, self.workers)
+        group, own = self.groups.get(demand.task or ""), copy(self)
+        own._template = PodTemplate.of(self.workers, group)
+        allotment = self.allotment(group or task).grown_to(demand.memory, self.workers)
         variables = {protocol.DRIVER_VARIABLE: driver_address, protocol.GROUP_VARIABLE: demand.task or ""}
         return {
             # Never a name used before: the driver remembers those of workers that were lost or retired.
-            "metadata": self._metadata(f"{self._crew}-worker-{secrets.token_hex(3)}", WORKER, demand.task),
-            "spec": self._dask_spec(WORKER, allotment, variables),
+            "metadata": own._metadata(f"{self._crew}-worker-{secrets.token_hex(3)}", WORKER, demand.task),
+            "spec": own._dask_spec(WORKER, allotment, variables),
         }
 
     def job(self, demand: JobDemand, task: Task, body: Container) -> Object:
@@ -144,6 +152,10 @@ class Manifests:
             }
             for name, key, optional in secret_references(self._request)
         ]
+        container["env"] += [
+            {"name": key, "valueFrom": {"secretKeyRef": {"name": access.SECRET, "key": key, "optional": True}}}
+            for key in (access.URL_VARIABLE, access.TOKEN_VARIABLE)
+        ] + [_from_field(access.NODE_VARIABLE, "spec.nodeName")]
         # A source's Secret may lack any one key. Naming it whole makes Kubernetes report it if it is missing.
         sources = {name for name, _, optional in secret_references(self._request) if optional and not self._plain}
         container["envFrom"] += [{"prefix": "SHARDFLOW_SOURCE_", "secretRef": {"name": n}} for n in sorted(sources)]
@@ -155,7 +167,7 @@ class Manifests:
             "name": name,
             "image": self._request.image,  # also after an upgrade: a driver and its workers must match
             "imagePullPolicy": None if self.workers.image else self._settings.image_pull_policy,
-            "command": ["python", "-m", "shardflow.execution.pods", *entry],
+            "command": ["python", "-m", "shardflow.pods", *entry],
             "envFrom": [{"secretRef": {"name": protocol.STORE_SECRET}}],
             "env": [
                 _from_field(protocol.POD_NAME_VARIABLE, "metadata.name"),

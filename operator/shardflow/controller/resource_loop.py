@@ -18,6 +18,7 @@ from shardflow.controller import metrics
 from shardflow.controller.admission import Admission
 from shardflow.controller.children import Children, Owner
 from shardflow.controller.kube import EVENTS, Api, ApiError, Kube, Object
+from shardflow.controller.liaison import Liaisons
 from shardflow.controller.outcome import Event
 from shardflow.controller.settings import Settings
 from shardflow.controller.tenants import Tenants
@@ -39,6 +40,7 @@ class Services:
     kube: Kube
     tenants: Tenants
     admission: Admission
+    liaisons: Liaisons
     loops: dict[tuple[str, str, str], "ResourceLoop[Any]"] = field(default_factory=dict)
     """By kind, namespace and name."""
 
@@ -51,6 +53,7 @@ class ResourceLoop(ABC, Generic[StatusT]):
         self.services = services
         self.owner = owner
         self.children = Children(services.kube, owner)
+        self.liaison = services.liaisons.join(owner.namespace, self.wake)
         self.body: Object = {}
         self.status = self.status_type()
         """The working copy. It may be ahead of `written`."""
@@ -120,6 +123,7 @@ class ResourceLoop(ABC, Generic[StatusT]):
                     await asyncio.wait_for(self._woken.wait(), 0 if failures else delay)
         finally:
             await self.release()
+            self.liaison.leave(self.wake)
 
     async def write_status(self, events: list[Event]) -> None:
         """Fails with a conflict if the resource has changed since it was read."""
@@ -135,6 +139,12 @@ class ResourceLoop(ABC, Generic[StatusT]):
 
     async def patch_metadata(self, change: Object) -> None:
         self.body = await self._patch(self.owner.name, {"metadata": change | {"resourceVersion": self.version}})
+
+    async def set_finalizer(self, finalizer: str, wanted: bool) -> None:
+        finalizers = self.body["metadata"].get("finalizers", [])
+        if wanted != (finalizer in finalizers):
+            others = [name for name in finalizers if name != finalizer]
+            await self.patch_metadata({"finalizers": [*others, finalizer] if wanted else others})
 
     async def announce(self, event: Event) -> None:
         log.info(

@@ -64,6 +64,10 @@ class RunLoop(ResourceLoop[StatusT], Generic[SpecT, StatusT]):
         """The kind's own part of a pass. Returns the seconds until it needs another."""
         return None
 
+    def refusal(self) -> str | None:
+        """Why the spec, valid by itself, cannot be carried out beside others."""
+        return None
+
     async def may_submit(self, entry: RunStatus, supervisor: Supervisor) -> bool:
         return True
 
@@ -90,7 +94,8 @@ class RunLoop(ResourceLoop[StatusT], Generic[SpecT, StatusT]):
             await self._look_after(entry, now)
         await self._start_runs(now)
 
-        outcome.conclude(self.status, self.body["metadata"]["generation"], self._invalid, self._idle(), now)
+        invalid = self._invalid or self.refusal()
+        outcome.conclude(self.status, self.body["metadata"]["generation"], invalid, self._idle(), now)
         await self._write(now)
         await self._connect()
         if handled:

@@ -8,11 +8,17 @@ from pydantic import Field, SecretStr
 
 from shardflow.api.base import Spec
 from shardflow.api.task import Resources
+from shardflow.lifecycle.access import ADMIN_TOKEN_VARIABLE, URL_VARIABLE
 
 
 class BundledStore(Spec):
     root_user: str
     root_password: SecretStr
+
+
+class LifecycleService(Spec):
+    url: str
+    admin_token: SecretStr
 
 
 class Settings(Spec):
@@ -36,12 +42,15 @@ class Settings(Spec):
     endpoint: str = ""
     """The only S3 server that the operator itself talks to. Empty means AWS."""
     bundled: BundledStore | None = None
+    lifecycle: LifecycleService | None = None
 
     @classmethod
     def from_environment(cls, variables: Mapping[str, str]) -> Self:
         document = json.loads(variables["SHARDFLOW_SETTINGS"]) | {"seed": variables["SHARDFLOW_SEED"]}
         if user := variables.get("MINIO_ROOT_USER"):
             document["bundled"] = {"rootUser": user, "rootPassword": variables["MINIO_ROOT_PASSWORD"]}
+        if token := variables.get(ADMIN_TOKEN_VARIABLE):
+            document["lifecycle"] = {"url": variables[URL_VARIABLE], "adminToken": token}
         return cls.parse(document, "SHARDFLOW_SETTINGS")
 
     @property

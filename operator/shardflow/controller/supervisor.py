@@ -25,6 +25,7 @@ from shardflow.controller.recovery import End, Replace
 from shardflow.controller.scaling import allowed
 from shardflow.controller.settings import Settings
 from shardflow.controller.staffing import Staffing
+from shardflow.controller.streams import stream_summary
 from shardflow.controller.trouble import STARTING, Trouble
 from shardflow.planning.graph import build_graph
 
@@ -57,6 +58,7 @@ class Supervisor:
         self._image_id: str | None = None
         self._authority = Authority(settings.seed.get_secret_value(), children.owner.uid, crew.name)
         self._with_resources = {name for name, task in tasks.items() if task.resources and not task.container}
+        self._with_resources |= self.manifests.groups.keys()
         self._staffing = Staffing(children, self.manifests, tasks)
         has_jobs = any(task.container for task in tasks.values())
         self._jobs = JobKeeper(children, self.manifests, tasks, crew.name) if has_jobs else None
@@ -168,7 +170,7 @@ class Supervisor:
             if pods or entry.ending or suspend:
                 return  # only the driver knows which of them work
             # Those that the run is sure to want start while the driver does.
-            demands = [WorkerDemand(wanted=forced or workers.min)]
+            demands = [] if self.manifests.groups else [WorkerDemand(wanted=forced or workers.min)]
         told = self.link.delivered.ended_workers if self.link else {}
         demands = allowed(demands, forced or workers.max, self._with_resources)
         await self._staffing.adjust(pods, demands, progress, told, driver)
@@ -201,6 +203,6 @@ class Supervisor:
         elif report:
             counts = count(report, self.progress)
             done = f"{counts.tasks} tasks and {counts.partitions_done}/{counts.partitions} partitions done"
-            describe(entry, "Running", done)
+            describe(entry, "Running", stream_summary(counts.stream, report) if counts.stream else done)
         elif entry.phase == "Pending" and not entry.attempt:
             describe(entry, STARTING, "starting the driver")

@@ -1,4 +1,4 @@
-"""What each namespace gets with its first resource: a bucket, keys for that bucket alone, and a NetworkPolicy."""
+"""What each namespace gets with its first resource: a bucket, its keys, a life-cycle token and a NetworkPolicy."""
 
 import asyncio
 import base64
@@ -19,13 +19,14 @@ from shardflow.controller.keys import derive
 from shardflow.controller.kube import NETWORK_POLICIES, SECRETS, ApiError, Kube, Object, label_of
 from shardflow.controller.settings import BundledStore, Settings
 from shardflow.controller.trouble import Trouble, refusal
+from shardflow.lifecycle import access
 from shardflow.store.objects import Store
 
 _REGION = "us-east-1"
 _PATIENCE = 3
 _CHECK_AGAIN_AFTER = {True: 30, False: 1}  # seconds, by whether the last check passed
 _ACTIONS = (
-    *("GetObject", "PutObject", "DeleteObject", "ListBucket", "GetBucketLocation"),
+    *("GetObject", "PutObject", "DeleteObject", "ListBucket", "GetBucketLocation", "ListenBucketNotification"),
     *("AbortMultipartUpload", "ListMultipartUploadParts", "ListBucketMultipartUploads"),
 )
 
@@ -75,6 +76,11 @@ class Tenants:
         try:
             if self._settings.network_policies:
                 await self._kube.create(NETWORK_POLICIES, namespace, _network_policy(self._settings))
+            if service := self._settings.lifecycle:
+                token = access.namespace_token(service.admin_token.get_secret_value().strip(), namespace)
+                variables = {access.URL_VARIABLE: service.url, access.TOKEN_VARIABLE: token}
+                found = await self._kube.get(SECRETS, namespace, access.SECRET)
+                await self._keep_secret(namespace, access.SECRET, variables, found)
             secret = await self._kube.get(SECRETS, namespace, STORE_SECRET)
             if self._settings.bundled and self._is_ours(secret):
                 await self._provide(namespace, self._settings.bundled, secret)
@@ -98,11 +104,14 @@ class Tenants:
         if not await asyncio.to_thread(_has_bucket, variables):
             async with self._admin_lock:
                 await asyncio.to_thread(_make_bucket_and_user, variables, root)
+        await self._keep_secret(namespace, STORE_SECRET, variables, secret)
+
+    async def _keep_secret(self, namespace: str, name: str, variables: dict[str, str], secret: Object | None) -> None:
         if secret is None:
-            manifest = {"metadata": {"name": STORE_SECRET, "labels": MANAGED}, "stringData": variables}
+            manifest = {"metadata": {"name": name, "labels": MANAGED}, "stringData": variables}
             await self._kube.create(SECRETS, namespace, manifest)
         elif not variables.items() <= _variables(secret).items():
-            await self._kube.patch(SECRETS, namespace, STORE_SECRET, {"stringData": variables})
+            await self._kube.patch(SECRETS, namespace, name, {"stringData": variables})
 
     def _is_ours(self, secret: Object | None) -> bool:
         """Whether the namespace uses the bundled store. It may bring its own, in a Secret without our label."""

@@ -1,4 +1,4 @@
-"""What is particular to Workflows: their dependencies, their schedule and their warm pods."""
+"""What is particular to Workflows: their dependencies, their triggers and their warm pods."""
 
 import asyncio
 from contextlib import suppress
@@ -9,7 +9,7 @@ from shardflow.api.quantities import duration_in_seconds
 from shardflow.api.runs import RunReport, RunRequest
 from shardflow.api.status import Crew, RunStatus, WarmCrew, WorkflowStatus
 from shardflow.api.workflow import WorkflowSpec
-from shardflow.controller import freezing, intake, outcome
+from shardflow.controller import freezing, intake, orders, outcome
 from shardflow.controller.children import Owner
 from shardflow.controller.datasets import DatasetLoop, has_table
 from shardflow.controller.intake import Policy
@@ -38,10 +38,14 @@ class WorkflowLoop(RunLoop[WorkflowSpec, WorkflowStatus]):
     def __init__(self, services: Services, owner: Owner) -> None:
         super().__init__(services, owner)
         self._metrics = WorkflowMetrics(owner)
+        self._mailbox = self.liaison.mailboxes[owner.name] = orders.Mailbox(self.wake)
 
     def parse(self, spec: object) -> tuple[WorkflowSpec, Policy]:
         parsed = WorkflowSpec.parse(spec, "spec")
         PodTemplate.of(parsed.workers)
+        for group in parsed.worker_groups:
+            PodTemplate.of(parsed.workers, group)
+            Allotment.of(group.resources)
         Allotment.of(parsed.workers.resources, *(task.resources for task in (*parsed.tasks, *parsed.on_exit)))
         concurrent = parsed.trigger is not None and parsed.trigger.concurrency == "Allow"
         on_apply = parsed.run_on_apply and not parsed.trigger
@@ -52,7 +56,12 @@ class WorkflowLoop(RunLoop[WorkflowSpec, WorkflowStatus]):
             return Event("Suspended", "suspended")
         if schedule := self.status.schedule:
             return Event("Scheduled", f"next run: {schedule.next or 'never'}")
+        if trigger := self.status.trigger:
+            return Event("Waiting", trigger.problem or f"waiting for new data in {' or '.join(trigger.datasets)}")
         return Event("Template", "no run yet: start one with `kubectl shardflow run`")
+
+    def refusal(self) -> str | None:
+        return self._mailbox.cycle
 
     async def freeze(self, spec: WorkflowSpec, entry: RunStatus, now: datetime) -> RunRequest:
         kube, namespace = self.services.kube, self.owner.namespace
@@ -106,12 +115,22 @@ class WorkflowLoop(RunLoop[WorkflowSpec, WorkflowStatus]):
     async def before_runs(self, now: datetime) -> float | None:
         if self.spec:
             intake.take_slots(self.status, self.spec, self.owner.uid, now)
+            self._take_orders(self.spec, now)
         warm, schedule = self.status.warm, self.status.schedule
         wanted = self.spec and self.spec.workers.keep_warm
         if warm and (now >= warm.until or not wanted or not await self._running_driver(warm.crew)):
             warm = self.status.warm = None
         times = (warm and warm.until, schedule and schedule.next)
         return min(((time - now).total_seconds() for time in times if time and time > now), default=None)
+
+    def _take_orders(self, spec: WorkflowSpec, now: datetime) -> None:
+        metadata, mailbox = self.body["metadata"], self._mailbox
+        applied = datetime.fromisoformat(metadata["creationTimestamp"]) if metadata["generation"] == 1 else now
+        orders.note_trigger(self.status, spec, applied, self.liaison.trigger_problem)
+        if mailbox.spec is not spec:
+            mailbox.spec, mailbox.since = spec, self.status.trigger.since if self.status.trigger else None
+            self.liaison.wake(specs_changed=True)
+        orders.take_order(self.status, spec, mailbox, now)
 
     async def take_warm_crew(self, request: RunRequest) -> Crew | None:
         warm, self.status.warm = self.status.warm, None
@@ -122,6 +141,10 @@ class WorkflowLoop(RunLoop[WorkflowSpec, WorkflowStatus]):
         return None
 
     async def keep_crew(self, crew: Crew, supervisor: Supervisor, now: datetime) -> None:
+        report, parameters = supervisor.progress.report, supervisor.request.options.parameters
+        if report and report.phase == "Succeeded" and self.status.trigger and not parameters:
+            self._mailbox.succeeded = [*self._mailbox.succeeded[:1], supervisor.request.run]  # the first may be in use
+        self.liaison.wake(store_changed=True)
         keep_warm = supervisor.manifests.workers.keep_warm
         if keep_warm and (driver := await self._running_driver(crew)):
             duration = timedelta(seconds=min(duration_in_seconds(keep_warm), timedelta(days=365).total_seconds()))
@@ -144,10 +167,16 @@ class WorkflowLoop(RunLoop[WorkflowSpec, WorkflowStatus]):
         progresses = [supervisor.progress for supervisor in self.supervisors.values()]
         active = [outcome.count(progress.report, progress) for progress in progresses if progress.report]
         self._metrics.observe_status(before, self.status, active if intake.unfinished(self.status) else [])
+        self._mailbox.runs = self.written.runs
+        if any(self._mailbox.settled()):
+            self.liaison.wake()
+        if self.spec and self._mailbox.next_order(self.status) and orders.has_room(self.status, self.spec):
+            self.wake()
 
     async def release(self) -> None:
         await super().release()
         self._metrics.remove()
+        self.liaison.mailboxes.pop(self.owner.name, None)
 
     def _dataset(self, name: str) -> DatasetLoop | None:
         loop = self.services.loops.get((DATASET.name, self.owner.namespace, name))

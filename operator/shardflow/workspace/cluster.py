@@ -27,6 +27,7 @@ from shardflow.workspace.uploads import mirror, upload_location
 _RESOURCES = {
     "Workflow": f"workflows.{GROUP}",
     "CollectionalDataset": f"collectionaldatasets.{GROUP}",
+    "LifecycleModel": f"lifecyclemodels.{GROUP}",
     "ConfigMap": "configmaps",
 }
 _PROVISION_SECONDS = 120
@@ -97,6 +98,24 @@ class Cluster(Workspace):
         others = [document.content for document in manifests.documents if (document.kind, document.name) not in running]
         if others:
             self.kubectl("apply", "--filename=-", stdin={"apiVersion": "v1", "kind": "List", "items": others})
+        for document in manifests.documents:
+            if document.kind == "LifecycleModel":
+                self._await_model(document)
+
+    def _await_model(self, document: Document) -> None:
+        """Until it is in force, so that the next command can publish."""
+        deadline = time.monotonic() + _PROVISION_SECONDS
+        while model := self.applied(document.kind, document.name):
+            status = model.get("status", {})
+            phase = status.get("phase") if status.get("observedGeneration") == model["metadata"]["generation"] else None
+            if phase == "Active":
+                return
+            if phase == "Failed":
+                raise InputError(f"{document.where}: {status['message']}")
+            if time.monotonic() > deadline:
+                why = status["message"] if phase else "is the operator running?"
+                raise ShardflowError(f"{document.where}: the model is not in force yet: {why}")
+            time.sleep(_POLL_SECONDS / 5)
 
     def execute(self, request: RunRequest, manifests: Manifests, watch: Watch | None) -> RunReport:
         kind = _kind(request)
