@@ -1,6 +1,6 @@
 """Streams on the paper's workload, beside static placement, Dask's scheduling, Ray tasks and the ideal.
 
-    PEERS=/path/to/python python benchmarks/streams.py [even uneven even_peers uneven_peers tiny tiny_peers simulated]
+    PEERS=/path/to/python python -m benchmarks.streams [even uneven even_peers uneven_peers tiny tiny_peers simulated]
 
 PEERS is the Python of an environment with benchmarks/peers.txt and NumPy. Every system gets warm workers, then a burst.
 `uneven` also draws docs/stream-queues.svg.
@@ -18,15 +18,16 @@ from pathlib import Path
 from random import Random
 
 import yaml
-from harness import main, show, timed, workflow
+from benchmarks.harness import main, show, timed, workflow
 
 from shardflow.api.runs import RunReport
+from shardflow.startup import without_pandas
 from shardflow.streams.simulation import Machine, Network, Simulation
 from shardflow.workspace.laptop import Laptop
 
 ROOT = Path(__file__).resolve().parents[1]
 EXAMPLE = ROOT / "examples/synthetic-stream"
-WORKERS, OBJECTS, UNIT = 4, 200, 0.02
+WORKERS, OBJECTS, UNIT = 4, 200, 0.03
 TINY_OBJECTS, TINY_FOR_PEERS, TINY_WORKERS = 50_000, 3000, 2
 TINY_STEPS = (
     ("read", {"stream": "object"}, "def run(x): return int(x.read_text())"),
@@ -130,12 +131,8 @@ def paper(folder: Path, kind: str, slowdown: float) -> dict[bool, Measured]:
 def paper_on_peers(folder: Path, kind: str, slowdown: float) -> None:
     parameters, ideal = prepare_paper(folder, slowdown)
     for system in ("dask", "ray"):
-        for fused in (False, True):
-            seconds = peer(folder, system, "paper", WORKERS, fused, parameters)
-            show(
-                f"{kind} workers: {system}, a task per {'object' if fused else 'step'}",
-                f"{seconds:.2f} s, {seconds / ideal:.3f}x",
-            )
+        seconds = peer(folder, system, "paper", WORKERS, True, parameters)
+        show(f"{kind} workers: {system}, a task per object", f"{seconds:.2f} s, {seconds / ideal:.3f}x")
 
 
 def even(folder: Path) -> None:
@@ -229,4 +226,5 @@ def draw_queues(panels: dict[str, list[tuple[float, dict[str, int]]]]) -> str:
 
 
 if __name__ == "__main__":
+    without_pandas()  # as the command line does
     main([even, uneven, even_peers, uneven_peers, tiny, tiny_peers, simulated])

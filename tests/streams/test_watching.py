@@ -113,6 +113,24 @@ def test_a_killed_driver_resumes_with_each_result_once(project):
     assert run["tasks"]["read"]["reused"] == 4 and not (project.folder / "ran-1").exists()
 
 
+def test_a_file_that_changes_while_it_waits_has_only_its_new_result(project):
+    source = f"""
+        import os, time
+        def run(x, shot):
+            while shot == 1 and x.stem == "1" and not os.path.exists("{project.folder}/go"):
+                time.sleep(0.05)
+            return x.read_text()
+    """
+    tasks = step("wait", source), step("read", "def run(x): return {'n': int(x)}", "wait")
+    frames(project, 1, range(30))
+    with running(project, stream(*tasks, watch=True, workers={"max": 1})):
+        reported(project, lambda stream: stream.objects == 30)
+        project.file("in/1/29.txt", "100")
+        reported(project, lambda stream: stream.objects == 31)
+        project.file("go", "")
+        rows_become(project, [(1, n, n) for n in range(29)] + [(1, 29, 100)])
+
+
 def test_half_written_files_are_not_taken(tmp_path):
     uri = f"{tmp_path}/*"
     source = Files(StreamSource(uri=uri, watch=True, settle="100ms"), uri, {})

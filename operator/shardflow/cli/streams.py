@@ -143,4 +143,4 @@ class StreamNews:
 
 
 def _problem_line(problem: "Problem") -> str:
-    return f"{problem.subject} failed{f' in task {problem.task!r}' if problem.task else ''}: {problem.message}"
+    return f"{problem.subject}{f' failed in task {problem.task!r}' if problem.task else ''}: {problem.message}"

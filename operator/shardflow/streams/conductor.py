@@ -8,6 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from shardflow.api.runs import Failure
 from shardflow.api.stream import Stream, StreamReport
 from shardflow.datasets.sources.listing import SourceFile
 from shardflow.errors import ShardflowError, StoreError
@@ -112,7 +113,8 @@ class Conductor:
             started, listing = time.monotonic(), Listing([], self._listing.is_last, self._listing.closed)
             try:
                 listing = listing if listing.is_last else await asyncio.to_thread(self._source.look)
-                self._listed_at, self._scores.source_failure = started, None
+                waiting = Failure(message=f"waiting for {listing.awaited}, which a process has open for writing")
+                self._listed_at, self._scores.source_failure = started, waiting if listing.awaited else None
             except ShardflowError as error:
                 if is_first or not self._shared.stream.source.is_followed:
                     raise

@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -81,14 +82,16 @@ def _collect(plan: Plan, objects: Sequence[ActiveObject], stepped: Stepped, scra
         if isinstance(outcome, dict):
             objects[n].results |= outcome
             finished[n], stepped.outcomes[n] = objects[n], {}
-    try:
-        stepped.lots = [_tabulate(plan, list(finished.values()), scratch)] if finished else []
-    except ShardflowError:
-        for n, item in finished.items():
-            try:
-                stepped.lots.append(_tabulate(plan, [item], scratch))
-            except ShardflowError as error:
-                stepped.outcomes[n] = _logged(error, plan.steps[-1].node.name, item)
+    # Rows are told apart by their keys, so two versions of one file may not share a table.
+    if len({item.keys for item in finished.values()}) == len(finished) > 1:
+        with suppress(ShardflowError):
+            stepped.lots = [_tabulate(plan, list(finished.values()), scratch)]
+            return
+    for n, item in finished.items():
+        try:
+            stepped.lots.append(_tabulate(plan, [item], scratch))
+        except ShardflowError as error:
+            stepped.outcomes[n] = _logged(error, plan.steps[-1].node.name, item)
 
 
 def _tabulate(plan: Plan, objects: Sequence[ActiveObject], scratch: Scratch) -> Lot:

@@ -28,6 +28,8 @@ class Listing:
     is_last: bool
     closed: frozenset[str] = field(default_factory=frozenset)
     """The bursts that a producer has said are complete, by `burst_name`."""
+    awaited: str | None = None
+    """A file that keeps the source from ending."""
 
 
 class Source(Protocol):
@@ -103,7 +105,8 @@ class Files:
             else:
                 self._taken[file.name] = file.fingerprint
                 ready.append(file)
-        return Listing(ready, is_last=not self._watch and not self._resting)
+        awaited = None if self._watch else next(iter(self._resting), None)
+        return Listing(ready, is_last=not self._watch and not awaited, awaited=awaited)
 
     def describe(self, file: SourceFile) -> tuple[str, Mapping[str, Any], str]:
         return file.name, {}, file.fingerprint if self._is_folder else ""
