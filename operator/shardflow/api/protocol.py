@@ -1,6 +1,6 @@
 """What the operator, a run's pods and `kubectl shardflow` say to each other.
 
-A driver pod (`python -m shardflow.execution.pods driver`) serves HTTPS on PROGRESS_PORT, to holders of the run's
+A driver pod (`python -m shardflow.pods driver`) serves HTTPS on PROGRESS_PORT, to holders of the run's
 certificate only:
 
     PUT  /run               a RunRequest; repeating it is harmless; 409 while another run is going
@@ -10,8 +10,8 @@ certificate only:
     PUT  /jobs/NAME/INDEX   the output of the user's container at that index; it comes before the Job's notice
 
 The driver stays until it is deleted, so that a later run can use it again. Worker pods
-(`python -m shardflow.execution.pods worker`) join it on SCHEDULER_PORT, and exit when it is gone. A container body's
-pod runs `python -m shardflow.execution.pods job stage`, then the user's container, then `… job collect`, all with
+(`python -m shardflow.pods worker`) join it on SCHEDULER_PORT, and exit when it is gone. A container body's
+pod runs `python -m shardflow.pods job stage`, then the user's container, then `… job collect`, all with
 JOB_FOLDER mounted.
 """
 
@@ -46,7 +46,7 @@ CANCEL_ANNOTATION = f"cancel.{GROUP}/"  # + run id
 
 class WorkerDemand(Model):
     task: str | None = None
-    """The task whose `resources` these workers have. Without it they are the workflow's ordinary workers."""
+    """The task whose `resources` these workers have, or a WorkerGroup's label. Without it they are ordinary workers."""
     wanted: int = Field(ge=0)
     memory: int | None = None
     """The memory limit in bytes that new pods need, once one has run out."""

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from shardflow.api.base import Identifier, Resource, ResourceName, Spec, require_distinct
 from shardflow.api.parameters import Parameter
 from shardflow.api.quantities import Duration, Size
-from shardflow.api.stream import OBJECT_RETRIES, Stream
+from shardflow.api.stream import OBJECT_RETRIES, Stream, WorkerGroup
 from shardflow.api.task import Resources, Task
 
 MOST_TASKS = 20_000
@@ -172,6 +172,11 @@ class WorkflowSpec(Spec):
     """Fails a run that takes longer than this."""
     history: History = Field(default_factory=History)
     """How long ended runs are kept."""
+
+    @property
+    def worker_groups(self) -> list[WorkerGroup]:
+        """With any, they are all the workers there are, and the driver does what is no step of an object."""
+        return self.stream.groups if self.stream else []
 
     @model_validator(mode="before")
     @classmethod

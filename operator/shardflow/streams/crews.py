@@ -5,19 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from itertools import islice
-from math import ceil
 from typing import Any, Protocol
 
 from distributed import Scheduler, SchedulerPlugin
 
 from shardflow.api.stream import WorkerGroup
-from shardflow.api.workflow import Workers
-from shardflow.planning.sizing import within_bounds
 from shardflow.streams.plugin import OPERATION, envelope
-
-
-def workers_for_backlog(objects: int, workers: Workers) -> int:
-    return within_bounds(ceil(objects / workers.runs_per_worker), workers)
 
 
 def spread(workers: int, groups: Sequence[WorkerGroup]) -> list[str]:

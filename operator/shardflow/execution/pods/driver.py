@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+from collections.abc import Callable
 from contextlib import suppress
 
 from aiohttp import web
@@ -23,8 +24,8 @@ _LARGEST_REQUEST = 64 << 20
 
 
 class DriverService:
-    def __init__(self, pod: Pod) -> None:
-        self._pod = pod
+    def __init__(self, pod: Pod, new_driver: Callable[[Run, PodPool], Driver]) -> None:
+        self._pod, self._new_driver = pod, new_driver
         self._sequence = 0
         self._changed = asyncio.Event()
         self._counts_changed = False
@@ -58,7 +59,8 @@ class DriverService:
             raise web.HTTPConflict
         self._pool.begin(request)
         tracker = Tracker(request, self._note_counts)
-        self._driver = Driver(Run(self._pod.store, request, self._pool, tracker, os.environ, self._containers.run))
+        run = Run(self._pod.store, request, self._pool, tracker, os.environ, self._containers.run)
+        self._driver = self._new_driver(run, self._pool)
         self._final, self._driving = None, asyncio.create_task(self._drive(self._driver))
         self._announce()
         return web.Response()
@@ -127,8 +129,8 @@ class DriverService:
         self._changed.clear()
 
 
-def main() -> None:
+def main(new_driver: Callable[[Run, PodPool], Driver]) -> None:
     async def serve() -> None:
-        await DriverService(Pod.from_environment()).serve()
+        await DriverService(Pod.from_environment(), new_driver).serve()
 
     asyncio.run(serve())

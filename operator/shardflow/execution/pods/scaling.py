@@ -45,6 +45,7 @@ class PodPool(Pool):
         self._settings = request.workflow.workers if request and request.workflow else Workers()
         self._stands_in = False
         self._forced = request.options.workers if request else None
+        self._has_groups = bool(request and request.workflow and request.workflow.worker_groups)
         self._is_winding_down = request is None
         self._history: defaultdict[str, Demand] = defaultdict(Demand)
         self._memory_needed: dict[str, int] = {}
@@ -73,6 +74,10 @@ class PodPool(Pool):
     def warm(self, software: Software, count: int) -> None:
         if not (self._forced or self._settings.min):
             super().warm(software, min(count, self._pod.slots))
+
+    async def dask_scheduler(self) -> Any:
+        self._transport = self._transport or asyncio.create_task(self._open_transport())
+        return await asyncio.shield(self._transport)
 
     def stand_in(self, stands_in: bool) -> None:
         self._stands_in = stands_in
@@ -157,13 +162,14 @@ class PodPool(Pool):
                 overdue |= {order.group} if since and now - since > _PATIENCE_SECONDS else set()
         for group in overdue:  # type A: a worker for each cluster that has work
             needed[group] = max(needed[group], min(-(-len(clusters[group]) // self._pod.slots), self._settings.max))
-        needed[""] = 0 if self._is_winding_down else self._forced or within_bounds(needed[""], self._settings)
+        has_none = self._is_winding_down or self._has_groups
+        needed[""] = 0 if has_none else self._forced or within_bounds(needed[""], self._settings)
         return needed
 
     async def _open_transport(self) -> Any:
         module = await asyncio.to_thread(importlib.import_module, "shardflow.execution.pods.transport")
         self._workers = module.Transport(self._joined, self._left)
-        await self._workers.open(self._pod)
+        return await self._workers.open(self._pod)
 
     def _joined(self, name: str, about: Mapping[str, Any]) -> None:
         self._memory_of[name] = about["memory"]

@@ -27,7 +27,7 @@ class Transport(SchedulerPlugin):
         self._client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
         self._stopping: set[asyncio.Task[None]] = set()
 
-    async def open(self, pod: Pod) -> None:
+    async def open(self, pod: Pod) -> Scheduler:
         dask.config.set(DASK_CONFIG)
         security = pod.dask_security()
         scheduler = Scheduler(
@@ -45,6 +45,7 @@ class Transport(SchedulerPlugin):
         client = await Client(scheduler.address, security=security, asynchronous=True, set_as_default=False)
         client.scheduler_comm.interval = 0.001  # Dask would hold a message for 10 ms in the hope of more
         self._client.set_result(client)
+        return scheduler
 
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:
         name = str(scheduler.workers[worker].name)

@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+from collections.abc import Callable
+from functools import partial
 
 import dask
-from distributed import Worker
+from distributed import Worker, WorkerPlugin
 
 from shardflow.api import protocol
 from shardflow.execution.bench import Bench
@@ -13,10 +15,13 @@ from shardflow.execution.pods.settings import DASK_CONFIG, Pod
 
 _JOIN_SECONDS = 120
 
+NewPlugin = Callable[[Callable[[], Bench]], WorkerPlugin]
 
-async def serve(pod: Pod) -> None:
+
+async def serve(pod: Pod, new_plugin: NewPlugin) -> None:
     dask.config.set(DASK_CONFIG)
-    remote.install(Bench(pod.store, pod.folder, query_memory=pod.query_memory))
+    new_bench = partial(Bench, pod.store, pod.folder, query_memory=pod.query_memory)
+    remote.install(new_bench())
     driver = os.environ[protocol.DRIVER_VARIABLE]
     about = {"group": os.environ.get(protocol.GROUP_VARIABLE, ""), "slots": pod.slots, "memory": pod.memory}
     worker = Worker(
@@ -29,6 +34,7 @@ async def serve(pod: Pod) -> None:
         memory_limit=0,
         local_directory=str(pod.folder),
         dashboard_address="127.0.0.1:0",
+        plugins=(new_plugin(new_bench),),
         death_timeout=_JOIN_SECONDS,
         startup_information={"shardflow": lambda worker: about},
     )
@@ -36,6 +42,6 @@ async def serve(pod: Pod) -> None:
         await worker.finished()
 
 
-def main() -> None:
-    asyncio.run(serve(Pod.from_environment()))
+def main(new_plugin: NewPlugin) -> None:
+    asyncio.run(serve(Pod.from_environment(), new_plugin))
     os._exit(0)
