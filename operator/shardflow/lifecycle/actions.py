@@ -63,7 +63,7 @@ def _check_webhook(url: str, allowed: Sequence[str]) -> None:
     except ValueError:
         covered = False
     if not covered:
-        fix = f"add a prefix of it to the service's {WEBHOOKS_VARIABLE}"
+        fix = f"add a prefix of it to {WEBHOOKS_VARIABLE} or, on a cluster, the chart's lifecycle.webhooks"
         raise Refused("Forbidden", f"the webhook {url} is not on the allow-list: {fix}")
 
 
