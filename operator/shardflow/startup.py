@@ -14,13 +14,18 @@ class _NoPandas:
             raise ModuleNotFoundError("this process does without pandas", name=name)
 
 
+def hurry() -> None:
+    """Call it before other imports."""
+    global describes_fields
+    describes_fields = False
+    gc.set_threshold(100_000)  # imports make objects that never die, and the default would scan them again and again
+
+
 def without_pandas() -> None:
-    """Call it before other imports, and only in a process that never runs users' code.
+    """Hurries further. Only for a process that never runs users' code.
 
     Arrow and DuckDB import pandas, if they can, just to see whether a value is one of its types. That takes about as
     long as all our other imports together.
     """
-    global describes_fields
+    hurry()
     sys.meta_path.insert(0, _NoPandas)
-    describes_fields = False
-    gc.set_threshold(300_000)  # imports make objects that never die, and the default would scan them again and again

@@ -192,7 +192,8 @@ def test_history_is_limited_by_count_and_age(project):
     assert [report.run for _, report in history(Store(project.store), "flow")] == runs[:-3:-1]
     assert len(list((project.folder / "store/results").rglob("*.json"))) == 2
     project.run(workflow(body, parameters={"n": 0}, history={"ttl": "1ms"}))
-    assert len(history(Store(project.store), "flow")) <= 1
+    project.cli("gc")
+    assert history(Store(project.store), "flow") == []
 
 
 def test_output_modes(project):

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from shardflow.api.quantities import duration_in_seconds
-from shardflow.api.runs import ENDED, RunReport
+from shardflow.api.runs import ENDED, RunReport, RunRequest
 from shardflow.api.workflow import History
-from shardflow.execution.journal import RUNS, Inputs, Journal, Uses, history
+from shardflow.execution.journal import RUNS, Inputs, Journal, Uses, all_histories, history
 from shardflow.execution.records import RESULTS, SHARED, Record, keys_of
 from shardflow.store.objects import Store
 
@@ -31,6 +31,13 @@ def prune(latest: Journal, policy: History) -> None:
         store.delete_under(f"{RESULTS}/{latest.name}/{lineage}")
     if SHARED in listed and all(report.phase in ENDED for _, report in kept):
         _prune_shared(store, latest.name, kept)
+
+
+def prune_all(store: Store) -> None:
+    """For workflows that have not run lately, whose history would otherwise outlive its ttl."""
+    for (latest, _), *_ in all_histories(store):
+        if (request := latest.load(RunRequest)) and request.workflow:
+            prune(latest, request.workflow.history)
 
 
 def expired_runs(newest_first: Sequence[RunReport], policy: History, now: datetime) -> set[str]:

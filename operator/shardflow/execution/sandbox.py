@@ -20,6 +20,7 @@ from shardflow.lifecycle.access import TASK_VARIABLES
 
 MARKER_BYTES = 8
 _TICK_SECONDS = 0.5
+_PROGRAM = "from shardflow import startup; startup.hurry(); from shardflow.execution import sandboxed; sandboxed.main()"
 
 
 class Ended(Exception):
@@ -43,7 +44,7 @@ class Sandbox:
             self._marker = memoryview(mmap.mmap(shared.fileno(), MARKER_BYTES)).cast("q")
             passed = (theirs.fileno(), shared.fileno())
             self.process = subprocess.Popen(
-                [python, "-uP", "-X", "faulthandler", "-m", "shardflow.execution.sandboxed", *map(str, passed)],
+                [python, "-uP", "-X", "faulthandler", "-c", _PROGRAM, *map(str, passed)],
                 stdin=subprocess.PIPE,  # closes when we die, which tells it to
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

@@ -16,7 +16,9 @@ from shardflow.store.cache import FileCache
 from shardflow.store.objects import Store
 
 
-def main(channel_descriptor: int, marker_descriptor: int) -> None:
+def main() -> None:
+    channel_descriptor, marker_descriptor = map(int, sys.argv[1:])
+    del sys.argv[1:]  # users' code may parse it
     os.set_inheritable(channel_descriptor, False)
     channel = Connection(channel_descriptor)
     marker = memoryview(mmap.mmap(marker_descriptor, MARKER_BYTES)).cast("q")
@@ -43,7 +45,3 @@ def main(channel_descriptor: int, marker_descriptor: int) -> None:
 def _follow_parent(lifeline: int) -> None:
     os.read(lifeline, 1)
     os.killpg(0, signal.SIGKILL)
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]))

@@ -3,24 +3,18 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import UTC, datetime
+
+from pydantic import ConfigDict
 
 from shardflow.api.runs import DatasetReport, Failure, Phase, RunReport, RunRequest, TaskPhase, TaskReport
 from shardflow.api.stream import StreamReport
 
 
-@dataclass
-class Tally:
-    phase: TaskPhase = "Pending"
-    partitions: int = 0
-    done: int = 0
-    reused: int = 0
-    retried: int = 0
-    rows: int = 0
-    bytes_shuffled: int = 0
-    makespan_seconds: float = 0
-    task_seconds: float = 0
+class Tally(TaskReport):
+    """A task's report while it is being counted."""
+
+    model_config = ConfigDict(frozen=False)
 
 
 class Tracker:
@@ -41,7 +35,7 @@ class Tracker:
         self.tasks = {name: Tally() for name in tasks}
 
     def start(self, task: str) -> Tally:
-        self.tasks[task] = Tally("Running")
+        self.tasks[task] = Tally(phase="Running")
         self._task_starts[task] = time.monotonic()
         self.changed()
         return self.tasks[task]
@@ -96,8 +90,8 @@ class Tracker:
             workers=self.workers,
             migrations=self.migrations,
             stream=self.stream(),
-            tasks={name: TaskReport(**vars(tally)) for name, tally in self.tasks.items()},
-            activities={name: TaskReport(**vars(tally)) for name, tally in self.activities.items()},
+            tasks={name: tally.model_copy() for name, tally in self.tasks.items()},
+            activities={name: tally.model_copy() for name, tally in self.activities.items()},
             datasets=self.datasets,
             failure=failure,
         )

@@ -29,6 +29,7 @@ from shardflow.execution.feeds import Feed, make_filter
 from shardflow.execution.garbage import find_garbage
 from shardflow.execution.local import with_runner
 from shardflow.execution.outputs import rows_matching
+from shardflow.execution.retention import prune_all
 from shardflow.store.cache import FileCache, scratch_folder
 from shardflow.store.objects import Entry
 from shardflow.workspace.base import Workspace
@@ -167,6 +168,8 @@ def collect_garbage(workspace: Workspace, keep: int | None, grace: timedelta, dr
     default: int = DatasetSpec.model_fields["keep_versions"].default
     specs = {name: None if keep else workspace.dataset(name) for name in table.dataset_names(store)}
     counts = defaultdict(lambda: keep or default, {name: spec.keep_versions for name, spec in specs.items() if spec})
+    if not dry_run:
+        prune_all(store)
     with scratch_folder() as folder:
         garbage = find_garbage(FileCache(store, folder), counts, grace)
     if not dry_run:

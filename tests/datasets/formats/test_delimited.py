@@ -104,7 +104,7 @@ def test_a_header_alone_gives_columns_and_an_empty_file_none(read):
         (CLEAN.encode("cp1252"), "line 2: the text is not utf-8: set `encoding`"),
         (CLEAN.encode("utf-16"), "line 1: the text is not utf-8: set `encoding`"),
         ("a,b\n".encode("utf-16-le"), "line 1: this is not UTF-8 text"),
-        (gzip.compress(CLEAN.encode())[:-12], "cannot read 0/data.csv as csv"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot read 0/data.csv as csv"),
         ("a,_Row\n1,2\n", "keeps the column name '_Row'"),
     ],
 )

@@ -8,6 +8,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from tests.project import dataset, python, workflow
 
 from shardflow.datasets.sources.listing import list_source, local_copy
 from shardflow.errors import InputError, ShardflowError, StoreError
@@ -137,3 +138,15 @@ def test_addresses_that_name_no_file(serve, url):
     with pytest.raises(ShardflowError) as caught:
         list_source(url.format(serve({}).url), TOKEN)
     assert "secret" not in str(caught.value)
+
+
+def test_a_workflow_takes_its_source_file_input_and_code_from_the_web(serve, project):
+    server = serve({path: (200, {"ETag": "1"}) for path in ("/rows.csv", "/more.csv", "/notes.txt")})
+    inputs = {"t": {"dataset": "d"}, "more": {"file": f"{server.url}/more.csv"}}
+    body = python("def run(t, more): return {'rows': len(t), 'more': more.name, 'code': open('notes.txt').read()}")
+    resources = (
+        dataset("d", ["a"], source={"uri": f"{server.url}/rows.csv"}),
+        workflow({"name": "t", "inputs": inputs, "python": body}, code=f"{server.url}/notes.txt"),
+    )
+    assert [project.run(*resources).datasets["d"].version for _ in range(2)] == [0, 0]
+    assert project.tuples() == [(1, "more.csv", "a\n1\n")]
