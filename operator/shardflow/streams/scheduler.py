@@ -194,7 +194,8 @@ class Scheduler:
 
     @property
     def _wants_more(self) -> bool:
-        return len(self._backlog) < self.slots and bool(self._near or self._far)
+        waiting = len(self._backlog) + sum(len(turn.objects) - 1 for turn in self._turns.values())
+        return waiting < self.slots and bool(self._near or self._far)
 
     def _seek_work(self) -> None:
         asking = self._round
