@@ -12,9 +12,11 @@ WORK = (
     PAUSE
     + """
 def run(n, shot, frame):
-    time.sleep(0.5 if os.environ["SHARDFLOW_GROUP"] == "far" else 0.05)
+    time.sleep(0.5 if os.environ["SHARDFLOW_GROUP"] == "far" else 0.15)
     if n["site"] != os.environ["SHARDFLOW_WORKER"] and shot > 1:  # it has just been taken, half processed
         pause(f"stolen-{shot}")
+    if frame == 20 and shot > 1:  # leaves a queue to take from, however late a thief joins
+        pause(f"held-{shot}")
     return {"square": n["n"] ** 2}
 """
 ).replace("run(n,", "run(n: dict,")
@@ -43,6 +45,11 @@ def send_shot(producer, shot):
     for frame in range(FRAMES):
         producer.send(str(frame).encode(), shot=shot, frame=frame)
     producer.close_burst(shot=shot)
+
+
+def release(store, shot):
+    for gate in ("stolen", "held"):
+        store.put(f"go-{gate}-{shot}", b"")
 
 
 def stream_of(status):
@@ -76,20 +83,20 @@ def test_each_result_appears_once_whoever_is_killed_while_objects_migrate(cluste
         for query in queries:
             until(lambda query=query: any(values_in(prometheus, team.name, query)), 20, about=query.strip)
         team.force_delete(thief)
-        store.put("go-stolen-2", b"")
+        release(store, 2)
         has_committed(2)
 
         send_shot(producer, 3)
         thief = paused_pod(store, "stolen-3")
         [donor] = set(team.pod_names("worker")) - {thief}
         team.force_delete(donor)
-        store.put("go-stolen-3", b"")
+        release(store, 3)
         has_committed(3)
 
         send_shot(producer, 4)
         paused_pod(store, "stolen-4")
         team.force_delete(*team.pod_names("driver"))
-        store.put("go-stolen-4", b"")
+        release(store, 4)
         until(lambda: len(team.rows("totals")) == 4, pause=2)
 
         size = python("size", "def run(x): return x.stat().st_size", inputs={"x": {"stream": "object"}})
