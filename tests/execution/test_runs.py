@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+from functools import partial
 
 import psutil
 import pytest
@@ -137,7 +138,9 @@ def test_stopping_a_run_ends_its_work_runs_exit_handlers_and_publishes_nothing(p
     pid = project.folder / "pid"
     body = {"name": "slow", "command": ["sh", "-c", 'echo $$ > "$0"; sleep 600', str(pid)]}
     flow = workflow(body, onExit=exit_handler(project), **({"deadline": "4s"} if how == "deadline" else {}))
-    running = project.start("run", project.manifest(flow))
+    # A shell's background jobs ignore Ctrl-C, and so would ours if these tests were one.
+    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    running = project.start("run", project.manifest(flow), preexec_fn=interruptible)
     wait_until(lambda: pid.exists() and pid.read_text())
     if how == "command":
         project.cli("cancel", "flow")
