@@ -379,3 +379,8 @@ def test_a_key_is_never_mistaken_for_a_parameter(project):
     inner = workflow(body, name="inner", parameters={"k": "default"}, outputs={"seen": {"task": "t"}})
     project.run(inner, workflow(task("call", inputs=ROWS, map={}, workflow={"name": "inner"})))
     assert project.tuples() == [("a", "'a'"), ("b", "'b'"), (None, "None")]
+
+
+def test_the_python_api_in_a_task_uses_the_runs_store(project):
+    project.run(workflow(task("t", "import shardflow\ndef run(): return len(shardflow.read('rows'))")))
+    assert project.tuples() == [(3,)]

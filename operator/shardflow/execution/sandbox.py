@@ -16,6 +16,7 @@ from pathlib import Path
 from shutil import rmtree
 from typing import Any
 
+from shardflow.api.protocol import STORE_VARIABLE
 from shardflow.lifecycle.access import TASK_VARIABLES
 
 MARKER_BYTES = 8
@@ -39,6 +40,8 @@ class Sandbox:
         self._channel, theirs = Pipe()
         environment = {n: v for n, v in os.environ.items() if n in TASK_VARIABLES or not n.startswith("SHARDFLOW_")}
         environment["PATH"] = f"{python.parent}{os.pathsep}{environment.get('PATH', os.defpath)}"
+        environment[STORE_VARIABLE] = settings["store"]  # so that `shardflow.read` in a task finds the run's store
+        environment.setdefault("POLARS_MAX_THREADS", str(settings["threads"]))
         with theirs, tempfile.TemporaryFile(dir=folder) as shared:
             shared.truncate(MARKER_BYTES)
             self._marker = memoryview(mmap.mmap(shared.fileno(), MARKER_BYTES)).cast("q")
@@ -50,8 +53,7 @@ class Sandbox:
                 stderr=subprocess.STDOUT,
                 pass_fds=passed,
                 cwd=self._folder,
-                env=environment
-                | {"POLARS_MAX_THREADS": environment.get("POLARS_MAX_THREADS", str(settings["threads"]))},
+                env=environment,
                 start_new_session=True,
             )
         assert self.process.stdout
