@@ -94,8 +94,8 @@ def test_a_killed_driver_resumes_with_each_result_once(project):
     source = f"""
         import os, time
         def run(x, shot):
-            open(f"{project.folder}/ran-{{shot}}", "w").close()
-            time.sleep(0.1 * (shot == 2 and os.environ["SHARDFLOW_WORKER"] == "worker-1"))
+            open(f"{project.folder}/ran-{{shot}}-{{x.stem}}", "w").close()
+            time.sleep(0.1)  # quick objects would run in one lot with the one that waits, where none can be stolen
             while shot == 2 and x.stem == "0" and not os.path.exists("{project.folder}/go"):
                 time.sleep(0.05)
             return {{"n": int(x.read_text())}}
@@ -105,12 +105,14 @@ def test_a_killed_driver_resumes_with_each_result_once(project):
         sandboxes = psutil.Process(process.pid).children()
         process.send_signal(signal.SIGKILL)
     eventually(lambda: not any(each.is_running() and each.status() != "zombie" for each in sandboxes))
-    (project.folder / "ran-1").unlink()
+    for trace in project.folder.glob("ran-*"):
+        trace.unlink()
     project.file("go", "")
     [run] = project.json("resume", "flow")
     assert project.tuples() == [(1, n, n) for n in range(4)] + [(2, n, n) for n in range(30)]
     assert project.tuples("totals") == [(1, 6), (2, 435)]
-    assert run["tasks"]["read"]["reused"] == 4 and not (project.folder / "ran-1").exists()
+    assert not list(project.folder.glob("ran-1-*"))
+    assert run["tasks"]["read"]["reused"] + len(list(project.folder.glob("ran-2-*"))) == 34
 
 
 def test_a_file_that_changes_while_it_waits_has_only_its_new_result(project):
