@@ -1,12 +1,14 @@
 import os
 
 import dask.dataframe as dd
+import pandas as pd
 from distributed import Client
 from protocol import above_mean, serve
 
 
 def per_group(table, key):
-    return table.groupby(key)["value"].apply(lambda values: above_mean(values.to_numpy()), meta=("value", "f8"))
+    meta = pd.Series(dtype="float64", name="value", index=pd.Index([], dtype="int64", name=key))
+    return table.groupby(key)["value"].apply(lambda values: above_mean(values.to_numpy()), meta=meta)
 
 
 def run(workload, data, out):
@@ -22,7 +24,7 @@ def run(workload, data, out):
         "shuffle-floats": lambda: signals.groupby("vehicle")["value"].mean(),
         "large-groups": lambda: per_group(signals[["trace", "value"]], "trace"),
         "tiny-groups": lambda: per_group(table("sessions"), "session"),
-        "words": lambda: table("texts")["text"].str.split(" ").explode().value_counts(),
+        "words": lambda: table("texts")["text"].str.split(" ").explode().astype("string").value_counts(),
     }[workload]()
     result.rename("answer").reset_index().to_parquet(out, write_index=False)
 

@@ -138,9 +138,9 @@ class Bench:
 
     def _take(self, name: str, software: Software) -> Sandbox:
         with self._lock:
-            fitting = (n for n, (identity, _) in enumerate(self._idle) if identity == software.identity)
+            fitting = (n for n, (identity, _) in enumerate(self._idle) if identity == software.sandbox_kind)
             identity, sandbox = self._idle.pop(next(fitting, 0)) if self._idle else ("", None)
-        if sandbox is None or identity != software.identity or sandbox.process.poll() is not None:
+        if sandbox is None or identity != software.sandbox_kind or sandbox.process.poll() is not None:
             if sandbox:
                 sandbox.close()
             sandbox = self._start(software)
@@ -151,12 +151,12 @@ class Bench:
         return sandbox
 
     def _start(self, software: Software) -> Sandbox:
-        return Sandbox(*software.install(self._cache), self._cache.folder, self._settings)
+        return Sandbox(*software.install(self._cache), self._cache.folder, self._settings, software.has_python)
 
     def _put_back(self, software: Software, sandbox: Sandbox) -> None:
         with self._lock:
             if not self._is_closed:
-                self._idle.append((software.identity, sandbox))
+                self._idle.append((software.sandbox_kind, sandbox))
                 return
         sandbox.close()
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from shardflow.api.dataset import DEFAULT_PARTITION_SIZE
@@ -59,6 +60,11 @@ class Run:
     @property
     def journal(self) -> Journal:
         return Journal.of(self.store, self.request)
+
+    @cached_property
+    def has_python(self) -> bool:
+        specs = filter(None, (self.request.workflow, *self.request.called.values()))
+        return any(spec.stream or task.python for spec in specs for task in (*spec.tasks, *spec.on_exit))
 
     @property
     def workers(self) -> Workers:

@@ -21,7 +21,7 @@ from shardflow.lifecycle.access import TASK_VARIABLES
 
 MARKER_BYTES = 8
 _TICK_SECONDS = 0.5
-_PROGRAM = "from shardflow import startup; startup.hurry(); from shardflow.execution import sandboxed; sandboxed.main()"
+_PROGRAM = "from shardflow import startup; startup.{}(); from shardflow.execution import sandboxed; sandboxed.main()"
 
 
 class Ended(Exception):
@@ -32,12 +32,15 @@ class Ended(Exception):
 
 
 class Sandbox:
-    def __init__(self, python: Path, code: Sequence[Path], folder: Path, settings: Mapping[str, Any]) -> None:
+    def __init__(
+        self, python: Path, code: Sequence[Path], folder: Path, settings: Mapping[str, Any], has_python: bool
+    ) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="sandbox-", dir=folder))
         for entry in (entry for tree in code for entry in tree.iterdir()):
             with suppress(FileExistsError):
                 (self._folder / entry.name).symlink_to(entry)
         self._channel, theirs = Pipe()
+        program = _PROGRAM.format("hurry" if has_python else "without_pandas")
         environment = {n: v for n, v in os.environ.items() if n in TASK_VARIABLES or not n.startswith("SHARDFLOW_")}
         environment["PATH"] = f"{python.parent}{os.pathsep}{environment.get('PATH', os.defpath)}"
         environment[STORE_VARIABLE] = settings["store"]  # so that `shardflow.read` in a task finds the run's store
@@ -47,7 +50,7 @@ class Sandbox:
             self._marker = memoryview(mmap.mmap(shared.fileno(), MARKER_BYTES)).cast("q")
             passed = (theirs.fileno(), shared.fileno())
             self.process = subprocess.Popen(
-                [python, "-uP", "-X", "faulthandler", "-c", _PROGRAM, *map(str, passed)],
+                [python, "-uP", "-X", "faulthandler", "-c", program, *map(str, passed)],
                 stdin=subprocess.PIPE,  # closes when we die, which tells it to
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

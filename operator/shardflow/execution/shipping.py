@@ -48,7 +48,7 @@ def software_for(run: Run, spec: WorkflowSpec, node: Node) -> Software:
     specs = [spec, *(each.inner.spec for each in all_nodes([node]) if each.inner)]
     locations = dict.fromkeys(_location(each.code) for each in specs if each.code)
     requirements = dict.fromkeys([*run.workers.pip, *(name for each in specs for name in each.workers.pip)])
-    return Software(tuple(run.files[location] for location in locations), tuple(requirements))
+    return Software(tuple(run.files[location] for location in locations), tuple(requirements), run.has_python)
 
 
 def _location(code: Code) -> str:

@@ -28,10 +28,16 @@ _PIP_LINES_SHOWN = 5
 class Software:
     code: tuple[Collection, ...] = ()
     pip: tuple[str, ...] = ()
+    has_python: bool = True
+    """A sandbox that will only ever start programs is ready sooner."""
 
     @cached_property
     def identity(self) -> str:
         return fingerprint([[piece.digest for piece in files.pieces] for files in self.code], self.pip)
+
+    @property
+    def sandbox_kind(self) -> str:
+        return f"{self.identity}/{self.has_python}"
 
     def install(self, cache: FileCache) -> tuple[Path, list[Path]]:
         """The Python to run bodies with, and the folders of code."""
