@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from shardflow.errors import InputError, StoreError
 from shardflow.store.credentials import s3_options
 
 _FORMAT_KEY = "shardflow-store.json"
+_CREATE_TRIES = 5
+_CREATE_PAUSE_SECONDS = 0.05
 _FORMAT = b'{"format": 1}'
 
 
@@ -93,11 +96,24 @@ class Store:
             self._client.put(key, content)
 
     def create(self, key: str, content: bytes) -> bool:
-        """Writes `key` unless it exists, and says whether it now holds `content`."""
-        with suppress(AlreadyExistsError, PreconditionError), self._reporting(key):
-            self._client.put(key, content, mode="create")
-            return True
-        return self.get(key) == content  # a retry can collide with its own first try
+        """Writes `key` unless it exists, and says whether it now holds `content`.
+
+        A racing PUT can fail in ways that the client does not try again. We can, because comparing the content
+        shows whether an earlier try landed.
+        """
+        deadline = time.monotonic() + self.patience
+        for tries_left in reversed(range(_CREATE_TRIES)):
+            try:
+                with self._reporting(key):
+                    self._client.put(key, content, mode="create")
+                return True
+            except (AlreadyExistsError, PreconditionError):
+                break
+            except StoreError:
+                if not tries_left or time.monotonic() > deadline:
+                    raise
+                time.sleep(_CREATE_PAUSE_SECONDS)
+        return self.get(key) == content
 
     def copy(self, source: str, target: str) -> None:
         with self._reporting(source):
