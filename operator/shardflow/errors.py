@@ -1,5 +1,6 @@
 """Errors whose message is meant for the user, so that no interface shows them with a traceback."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -20,6 +21,11 @@ class StoreError(ShardflowError):
 
 class RunFailed(ShardflowError):
     """A run did not succeed."""
+
+
+def one_line(error: Exception) -> str:
+    """A library's message without its line breaks and terminal colours."""
+    return re.sub(r"(\x1b\[[0-9;]*m|\s)+", " ", str(error)).strip()
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:

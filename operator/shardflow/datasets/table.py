@@ -1,6 +1,5 @@
 """A dataset's versions: reading one from its Delta log, and the one function that commits the next."""
 
-import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,7 +19,7 @@ from shardflow.datasets.collection import Collection, Partition
 from shardflow.datasets.layout import DataFile, by_span, parse_file
 from shardflow.datasets.schema import plain
 from shardflow.datasets.tokens import Placement
-from shardflow.errors import InputError, StoreError, suggest
+from shardflow.errors import InputError, StoreError, one_line, suggest
 from shardflow.store.objects import Store
 
 _CONFIGURATION = {
@@ -235,5 +234,5 @@ def _reporting(uri: str) -> Iterator[None]:
     except CommitFailedError:
         raise Conflict from None
     except (DeltaError, OSError) as error:
-        cause = re.sub(r"(\x1b\[[0-9;]*m|\s)+", " ", str(error)).strip()
+        cause = one_line(error)
         raise StoreError(f"cannot use {uri}: {cause}") from None

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from collections.abc import Mapping
 from urllib.parse import unquote
 
@@ -13,7 +12,7 @@ from deltalake.exceptions import DeltaError, TableNotFoundError
 from shardflow.datasets.sources.buckets import source_options
 from shardflow.datasets.sources.files import SourceFile
 from shardflow.datasets.sources.template import Template
-from shardflow.errors import InputError, StoreError
+from shardflow.errors import InputError, StoreError, one_line
 
 # These leave a file's rows as they are, or are checked one by one below.
 _READABLE_FEATURES = {
@@ -46,7 +45,7 @@ def list_delta(template: Template, credentials: Mapping[str, str]) -> list[Sourc
         raise InputError(f"{root} is not a Delta table: give the folder that holds _delta_log") from None
     except (DeltaError, OSError) as error:
         kind = StoreError if isinstance(error, OSError) else InputError
-        cause = re.sub(r"(\x1b\[[0-9;]*m|\s)+", " ", str(error)).strip()
+        cause = one_line(error)
         raise kind(f"cannot read the Delta table {root}: {cause}") from None
     if not len(actions):
         raise InputError(f"the Delta table {root} has no rows")
