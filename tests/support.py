@@ -13,9 +13,10 @@ def missing(part):
     pytest.skip(f"{part} is missing")
 
 
-def wait_until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
+def wait_until(probe, timeout=60, pause=0.05, about=lambda: ""):
+    """The first true value of `probe`. `about` describes the state in which the wait was given up."""
+    deadline = time.monotonic() + timeout
+    while not (found := probe()):
+        assert time.monotonic() < deadline, f"still not there after {timeout}s: {about()}"
+        time.sleep(pause)
     return found
