@@ -18,6 +18,7 @@ _COMMANDS = {
     "running": ("run", "resume", "cancel"),
     "checking": ("validate", "plan"),
     "runs": ("status", "logs"),
+    "report": ("report",),
     "data": ("put", "get", "describe", "history", "compact", "gc"),
     "streams": ("inject",),
     "lineage": ("lineage",),

@@ -66,7 +66,9 @@ def write_piece(scratch: Scratch, folder: str, table: pa.Table) -> Piece:
 
 def read_pieces(scratch: Scratch, pieces: Sequence[Piece], schema: pa.Schema) -> pa.Table:
     """The pieces' rows, one piece after the other, with exactly these columns."""
-    return concatenate([_read_piece(scratch, piece, schema) for piece in pieces], schema)
+    scratch.count_input(sum(piece.rows for piece in pieces), sum(piece.size for piece in pieces))
+    with scratch.timing("reading"):
+        return concatenate([_read_piece(scratch, piece, schema) for piece in pieces], schema)
 
 
 def read_inline(piece: Piece) -> pa.Table:

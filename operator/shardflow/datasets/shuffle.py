@@ -99,7 +99,8 @@ def sizes_by_position(table: pa.Table, where: Int64s) -> tuple[Int64s, Int64s]:
 
 def scatter(scratch: Scratch, folder: str, table: pa.Table, placement: Placement, blocks: int) -> Spill:
     """Writes a table that has rows as one spill."""
-    return write_spill(scratch, folder, *sort_by_position(table, placement), blocks)
+    with scratch.timing("shuffling"):
+        return write_spill(scratch, folder, *sort_by_position(table, placement), blocks)
 
 
 def write_spill(scratch: Scratch, folder: str, table: pa.Table, where: Int64s, blocks: int) -> Spill:
@@ -143,7 +144,10 @@ def _sample(table: pa.Table, where: Int64s, seed: str) -> tuple[Int64s, Int64s]:
 
 def gather(scratch: Scratch, shares: Sequence[Share], schema: pa.Schema) -> pa.Table:
     """The shares' rows, one spill after the other, with exactly these columns."""
-    return concatenate([conform(_read_share(scratch, share), schema) for share in shares], schema)
+    with scratch.timing("shuffling"):
+        rows = concatenate([conform(_read_share(scratch, share), schema) for share in shares], schema)
+    scratch.count_input(rows.num_rows, rows.nbytes)
+    return rows
 
 
 def _read_share(scratch: Scratch, share: Share) -> pa.Table:

@@ -23,10 +23,12 @@ from shardflow.execution.preflight import Preflight
 from shardflow.execution.records import Results, encode_collection
 from shardflow.execution.retention import prune
 from shardflow.execution.shipping import ship, software_for
+from shardflow.execution.timeline import Timeline
 from shardflow.planning.graph import EXIT_PARAMETERS, Graph, all_nodes, build_graph
 
 _WATCH_SECONDS = 0.5
 _REPORT_SECONDS = 2
+_ENTRIES_SAVED_PER_SECOND = 1000  # the longer a timeline, the less often it is saved
 _EXIT_HANDLER_SECONDS = 3600
 
 
@@ -60,7 +62,7 @@ class Driver:
             watching.cancel()
             await asyncio.wait([watching])
         report = self.run.tracker.final_report(phase, failure)
-        await asyncio.to_thread(self._finish, report)
+        await asyncio.to_thread(self._finish, report, self.run.tracker.recorder.timeline())
         return report
 
     def _begin(self) -> RunReport | None:
@@ -69,15 +71,18 @@ class Driver:
         earlier = self._journal.load(RunReport) if run.request.attempt else None
         if earlier and earlier.started_at:
             run.tracker.started_at = earlier.started_at
+            run.tracker.recorder.carry_on(earlier.started_at, self._journal.load(Timeline))
         if not earlier:
             self._journal.save(run.request)
             self._journal.save(run.tracker.report())
         return earlier
 
-    def _finish(self, report: RunReport) -> None:
+    def _finish(self, report: RunReport, timeline: Timeline) -> None:
         run = self.run
         if run.used:
             self._journal.save(Uses(records=sorted(run.used)))
+        with suppress(StoreError):  # no run fails for want of its timeline
+            self._journal.save(timeline)
         self._journal.save(report)
         with suppress(StoreError):  # the next run prunes too
             prune(self._journal, run.request.workflow.history if run.request.workflow else History(limit=5))
@@ -85,6 +90,7 @@ class Driver:
     async def _watch(self) -> None:
         """Notices a cancellation or a successor in the store, and keeps the stored report fresh."""
         request, reported = self.run.request, time.monotonic()
+        timeline_due = reported + _REPORT_SECONDS
         deadline = request.workflow and request.workflow.deadline
         while True:
             if deadline and (datetime.now(UTC) - request.created_at).total_seconds() > duration_in_seconds(deadline):
@@ -101,6 +107,12 @@ class Driver:
                 if time.monotonic() > reported + _REPORT_SECONDS:
                     await _uninterrupted(asyncio.to_thread(self._journal.save, self.run.tracker.report()))
                     reported = time.monotonic()
+                if time.monotonic() > timeline_due:
+                    timeline = self.run.tracker.recorder.timeline()
+                    timeline_due = (
+                        time.monotonic() + _REPORT_SECONDS + len(timeline.entries) / _ENTRIES_SAVED_PER_SECOND
+                    )
+                    await _uninterrupted(asyncio.to_thread(self._journal.save, timeline))
 
     async def _reach_verdict(self) -> Verdict:
         run = self.run

@@ -63,6 +63,10 @@ class Feed:
     def size(self) -> int:
         return sum(piece.size for piece in self.pieces)
 
+    @property
+    def rows(self) -> int:
+        return sum(piece.rows for piece in self.pieces)
+
     def identity(self) -> list[object]:
         """Equal for feeds of one input that hold equal rows."""
         return [[piece.digest for piece in self.pieces], [(share.digest, share.span) for share in self.shares]]
@@ -79,4 +83,5 @@ class Feed:
             rows = rows.select(self.schema.names).filter(self.where(rows))
         else:
             rows = read_pieces(scratch, self.pieces, self.schema)
-        return sort_by_keys(rows, self.sort_by)
+        with scratch.timing("shuffling" if self.shares else "reading"):
+            return sort_by_keys(rows, self.sort_by)

@@ -16,6 +16,7 @@ from pydantic import Field
 from shardflow.api.base import Model, is_resource_name
 from shardflow.api.runs import ENDED, Failure, RunReport, RunRequest
 from shardflow.errors import InputError, suggest
+from shardflow.execution.timeline import Timeline
 from shardflow.store.objects import Store
 
 RUNS, INGESTS = "runs", "ingests"
@@ -72,7 +73,7 @@ class Journal:
     def logs(self) -> str:
         return f"{self.folder}/logs"
 
-    def save(self, document: RunRequest | RunReport | Uses) -> None:
+    def save(self, document: RunRequest | RunReport | Timeline | Uses) -> None:
         self.store.put(self._key(type(document)), document.model_dump_json(exclude_none=True).encode())
 
     def load(self, kind: type[M], suffix: object = "") -> M | None:

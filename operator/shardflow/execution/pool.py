@@ -37,6 +37,8 @@ class Pool:
         self.dispatcher: Dispatcher[asyncio.Future[str]] = Dispatcher()
         self.needs: Counter[tuple[str, int]] = Counter()
         """How many steps in progress want each (group, number of workers)."""
+        self.running: dict[str, str] = {}
+        """The worker of each job that has one."""
         self._executors: dict[str, Executor] = {}
         self._last_worker: dict[Hashable, str] = {}
         self._ring = Ring([])
@@ -90,10 +92,11 @@ class Pool:
         self.changed()
         try:
             worker = await granted
-            self._last_worker[order.affinity] = worker
+            self._last_worker[order.affinity] = self.running[job.name] = worker
             on_start()
             return await self.execute(worker, job, order)
         finally:
+            self.running.pop(job.name, None)
             if granted.done() and not granted.cancelled():
                 self.dispatcher.release(granted.result())
                 # What this job made ready may outrank what is waiting, and takes a moment to arrive.

@@ -129,7 +129,7 @@ class Stage:
         if task.container and self.run.run_containers:
             return 1
         width = self.run.pinned.width or self.run.pool.width
-        most_groups = sum(piece.rows for feed in feeds.values() for piece in feed.pieces) or width
+        most_groups = sum(feed.rows for feed in feeds.values()) or width
         return min(ceil(min(width, task.parallelism or sys.maxsize) / partitions), most_groups)
 
     async def _finished(self, records: Sequence[Record]) -> list[Any]:
@@ -160,7 +160,8 @@ class Stage:
             records = self.records(work, ["shuffle", source.schema, source.where, keys])
             found = await self._finished(records)
             missing = [n for n, done in enumerate(found) if done is None]
-            fresh: list[list[Spill]] = await self.step.run_all([Work(partial(work[n], records[n])) for n in missing])
+            scatters = [Work(partial(work[n], records[n]), kind="shuffle") for n in missing]
+            fresh: list[list[Spill]] = await self.step.run_all(scatters)
             for n, done in zip(missing, fresh, strict=True):
                 found[n] = done
             self.step.tally.bytes_shuffled += sum(int(spill.offsets[-1]) for done in fresh for spill in done)

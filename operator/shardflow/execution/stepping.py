@@ -2,8 +2,8 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable, Hashable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -13,12 +13,13 @@ from shardflow.api.task import Retries
 from shardflow.api.workflow import Workers
 from shardflow.errors import StoreError
 from shardflow.execution.bench import Isolation, Job
-from shardflow.execution.failures import TaskError, WorkerLost
+from shardflow.execution.failures import TaskError, WorkerLost, failure_of
 from shardflow.execution.pool import Order, Pool
 from shardflow.execution.records import Record
+from shardflow.execution.timeline import Kind, Try
 from shardflow.execution.tracking import Tally, Tracker
 from shardflow.planning.sizing import workers_for
-from shardflow.store.cache import Scratch
+from shardflow.store.cache import Scratch, measured
 from shardflow.store.objects import Store
 
 T = TypeVar("T")
@@ -30,6 +31,8 @@ class Work:
     affinity: Hashable = None
     isolation: Isolation | None = None
     on_done: Callable[[], None] = lambda: None
+    kind: Kind | None = None
+    """What the timeline calls it, if not what it calls its step."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,12 @@ class Step:
     order: Order = field(default_factory=Order)
     retries: Retries = field(default_factory=Retries)
     parallelism: int | None = None
+    subject: tuple[str, Kind] = ("", "other")
+    """Its name and kind in the timeline: those of its first tally, which a copy with another tally keeps."""
+
+    def __post_init__(self) -> None:
+        if not self.subject[0]:
+            object.__setattr__(self, "subject", self.tally.subject)
 
     def sized_to(self, size: int, partition_size: int) -> AbstractContextManager[None]:
         return self.pool.needing(self.order.group, workers_for(size, partition_size, self.workers))
@@ -80,12 +89,20 @@ class Step:
         return results
 
     async def _persist(self, work: Work, on_start: Callable[[], None], on_stop: Callable[[], None]) -> Any:
+        recorder = self.tracker.recorder
+        number = next(recorder.jobs)
+
         async def try_once() -> Any:
             order = replace(self.order, affinity=work.affinity or self.order.affinity)
+            job = Job(secrets.token_hex(8), partial(measured, work.call), work.isolation)
+
+            def started() -> None:
+                recorder.start(this_try, self.pool.running[job.name])
+                on_start()
+
             try:
-                result, seconds = await self.pool.run(
-                    Job(secrets.token_hex(8), work.call, work.isolation), order, on_start
-                )
+                with self.recording(number, work.kind) as this_try:
+                    (result, this_try.effort), seconds = await self.pool.run(job, order, started)
             finally:
                 on_stop()
             self.tally.task_seconds += seconds
@@ -95,6 +112,21 @@ class Step:
         work.on_done()
         self.tracker.changed()
         return result
+
+    @contextmanager
+    def recording(self, job: int, kind: Kind | None = None) -> Iterator[Try]:
+        """Enters one try in the timeline. Of a failure it keeps only the reason, which can hold no secret."""
+        recorder = self.tracker.recorder
+        this_try = recorder.queue(self.subject[0], kind or self.subject[1], job)
+        try:
+            yield this_try
+        except Exception as error:
+            recorder.end(this_try, "lost" if isinstance(error, WorkerLost) else "failed", failure_of(error).reason)
+            raise
+        except BaseException:
+            recorder.end(this_try, "cancelled")
+            raise
+        recorder.end(this_try, "done")
 
     async def retrying(self, try_once: Callable[[], Awaitable[T]]) -> T:
         failures = losses = 0

@@ -5,16 +5,20 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from shardflow.api.runs import DatasetReport, Failure, Phase, RunReport, RunRequest, TaskPhase, TaskReport
 from shardflow.api.stream import StreamReport
+from shardflow.execution.timeline import Kind, Recorder
 
 
 class Tally(TaskReport):
     """A task's report while it is being counted."""
 
     model_config = ConfigDict(frozen=False)
+
+    subject: tuple[str, Kind] = Field(("", "other"), exclude=True)
+    """What the timeline files its jobs under."""
 
 
 class Tracker:
@@ -28,6 +32,7 @@ class Tracker:
         self.input_bytes = self.workers = self.migrations = 0
         self.stream: Callable[[], StreamReport | None] = lambda: None
         self.started_at = datetime.now(UTC)
+        self.recorder = Recorder()
         self._request = request
         self._task_starts: dict[str, float] = {}
 
@@ -35,13 +40,15 @@ class Tracker:
         self.tasks = {name: Tally() for name in tasks}
 
     def start(self, task: str) -> Tally:
-        self.tasks[task] = Tally(phase="Running")
+        self.tasks[task] = Tally(phase="Running", subject=(task, "task"))
+        self.recorder.begin_period(task, "task")
         self._task_starts[task] = time.monotonic()
         self.changed()
         return self.tasks[task]
 
     def end(self, task: str, phase: TaskPhase) -> None:
         self.tasks[task].phase = phase
+        self.recorder.end_period(task, "task")
         self.tasks[task].makespan_seconds = (
             time.monotonic() - self._task_starts[task] if task in self._task_starts else 0
         )
@@ -49,8 +56,10 @@ class Tracker:
 
     @contextmanager
     def activity(self, name: str) -> Iterator[Tally]:
-        """Work of the run that is no task, such as an ingest."""
-        tally, started = self.activities.setdefault(name, Tally()), time.monotonic()
+        """Work of the run that is no task: `ingest DATASET` or `publish DATASET`."""
+        kind: Kind = "ingest" if name.startswith("ingest ") else "publish"
+        tally, started = self.activities.setdefault(name, Tally(subject=(name, kind))), time.monotonic()
+        self.recorder.begin_period(name, kind)
         tally.phase = "Running"
         try:
             yield tally
@@ -61,6 +70,7 @@ class Tracker:
             tally.phase = "Succeeded"
         finally:
             tally.makespan_seconds += time.monotonic() - started
+            self.recorder.end_period(name, kind)
             self.changed()
 
     def fail(self, failure: Failure) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from shardflow.api.quantities import duration_in_seconds
 from shardflow.datasets.collection import Collection
 from shardflow.datasets.keys import require_columns
@@ -46,8 +48,9 @@ class Unit:
         self, record: Record, scratch: Scratch, marker: memoryview | None = None, body: Callable[[Call], Body] = body_of
     ) -> Results:
         values = self._compute(scratch, marker, body)
-        results = {port: self._write(scratch, record.folder, value) for port, value in values.items()}
-        record.save(scratch.store, results)
+        with scratch.timing("writing"):
+            results = {port: self._write(scratch, record.folder, value) for port, value in values.items()}
+            record.save(scratch.store, results)
         return results
 
     def load(self, scratch: Scratch) -> Call:
@@ -81,6 +84,9 @@ class Unit:
             name: sql.scan(feed, scratch, query.columns.get(name, ()), self.keys if name in self.node.over else ())
             for name, feed in self.feeds.items()
         }
+        for name, feed in self.feeds.items():
+            if not isinstance(inputs[name], pa.Table):  # DuckDB reads these files itself
+                scratch.count_input(feed.rows, feed.size)
         timeout = duration_in_seconds(task.timeout) if task.timeout else None
         return sql.run(task, query, inputs, self.values, self.keys, timeout)
 
@@ -111,5 +117,6 @@ class Scatter:
     def __call__(self, record: Record, scratch: Scratch) -> list[Spill]:
         rows = self.feed.load(scratch)
         spills = [scatter(scratch, record.folder, rows, self.placement, self.blocks)] if rows.num_rows else []
-        record.save(scratch.store, spills)
+        with scratch.timing("shuffling"):
+            record.save(scratch.store, spills)
         return spills

@@ -5,10 +5,12 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
+from shardflow.store.effort import Effort, Stopwatch
 from shardflow.store.objects import Store
 
 _BUDGET = 2 << 30
@@ -20,10 +22,11 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(folder)
 
 
-class Scratch:
+class Scratch(Stopwatch):
     """A private folder for one piece of work. Its files are hard links, so evicting from the cache cannot hurt it."""
 
     def __init__(self, store: Store, cache: Path, folder: Path) -> None:
+        super().__init__()
         self.store = store
         self._cache = cache
         self._folder = folder
@@ -47,7 +50,8 @@ class Scratch:
             os.link(self._cached(key), path)
             path.touch()
         except FileNotFoundError:
-            self.store.download(key, path)
+            with self.timing("reading"):
+                self.store.download(key, path)
             self._remember(key, path)
         return path
 
@@ -66,6 +70,10 @@ class Scratch:
         with suppress(FileExistsError):
             os.link(path, self._cached(key))
             self.cached_bytes += path.stat().st_size
+
+
+def measured(work: Callable[..., Any], scratch: Scratch, *more: Any) -> tuple[Any, Effort]:
+    return work(scratch, *more), scratch.effort()
 
 
 class FileCache:
