@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -44,16 +45,21 @@ def workplace() -> Iterator[Path]:
         yield Path(folder)
 
 
-def timed(*command: object, folder: Path, watch_memory: bool = False) -> Timed:
+def timed(*command: object, folder: Path, watch_memory: bool = False, stdout: Any = subprocess.PIPE) -> Timed:
     """From the start of the process to its end. Memory is that of the process and its children together."""
     started, peak = time.perf_counter(), [0]
-    process = psutil.Popen([*map(str, command)], cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    process = psutil.Popen([*map(str, command)], cwd=folder, stdout=stdout, stderr=subprocess.PIPE, text=True)
 
     def watch() -> None:
-        while watch_memory and process.returncode is None:
+        family = [process]
+        for sample in count():
+            if not watch_memory or process.returncode is not None:
+                return
             with suppress(psutil.Error):
-                peak[0] = max(peak[0], sum(p.memory_info().rss for p in (process, *process.children(recursive=True))))
-            time.sleep(0.02)
+                if sample % 5 == 0:  # finding children reads every process on the machine
+                    family = [process, *process.children(recursive=True)]
+                peak[0] = max(peak[0], sum(member.memory_info().rss for member in family))
+            time.sleep(0.04)
 
     threading.Thread(target=watch, daemon=True).start()
     output, errors = process.communicate()
