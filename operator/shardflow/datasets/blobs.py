@@ -1,6 +1,7 @@
 """Opaque files: stored once under their SHA-256, and listed as rows so that they shard like any other data."""
 
 import hashlib
+import re
 import shutil
 from collections.abc import Iterable
 from itertools import chain, count
@@ -16,10 +17,23 @@ BLOBS = "blobs"
 
 # `path` is unique in a collection. `root` is the file or folder that the row is part of: `path` itself, or a parent.
 FILE_SCHEMA = pa.schema({"path": pa.string(), "root": pa.string(), "size": pa.int64(), "sha256": pa.string()})
+_MERE_ROWS = {b"shardflow.values": b"no files"}
+_DIGESTS_TRIED = 8
 
 
 def holds_files(schema: pa.Schema) -> bool:
-    return all(column in schema for column in FILE_SCHEMA)
+    return all(column in schema for column in FILE_SCHEMA) and schema.field("sha256").metadata != _MERE_ROWS
+
+
+def told_apart(store: Store, schema: pa.Schema, some_rows: pa.Table) -> pa.Schema:
+    """The schema, marked so that `holds_files` is false if these rows have the file columns but name no stored file.
+
+    Neither Delta nor a query keeps a mark, so it is the rows that tell, each time they are taken up.
+    """
+    digests = some_rows["sha256"].drop_null()[:_DIGESTS_TRIED].to_pylist()
+    if not digests or any(re.fullmatch("[0-9a-f]{64}", each) and store.exists(f"{BLOBS}/{each}") for each in digests):
+        return schema
+    return schema.set(schema.get_field_index("sha256"), schema.field("sha256").with_metadata(_MERE_ROWS))
 
 
 def store_files(store: Store, files: Iterable[tuple[Path, str, str]]) -> pa.Table:

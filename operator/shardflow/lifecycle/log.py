@@ -1,16 +1,16 @@
 """The SQLite file that holds one namespace's life cycles. A transaction that has returned is on disk."""
 
-import fcntl
 import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from shardflow.errors import InputError, StoreError
+from shardflow.store.locks import locked
 
 FORMAT = 1
 _APPLICATION_ID = 0x53464C43
@@ -128,17 +128,8 @@ class Log:
             finally:
                 self._readers.append(db)
 
-    @contextmanager
-    def lock(self, name: str, wait: bool = True) -> Iterator[bool]:
-        """Excludes other threads and processes, and says whether it got the lock. A holder's death releases it."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with (self.folder / f"{name}.lock").open("a") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-                held = True
-            except BlockingIOError:
-                held = False
-            yield held
+    def lock(self, name: str, wait: bool = True) -> AbstractContextManager[bool]:
+        return locked(self.folder / f"{name}.lock", wait)
 
     def notify(self) -> None:
         self._commit = object()
@@ -167,10 +158,9 @@ class Log:
     def note_problem(self, source: str, message: str | None) -> None:
         """Keeps a failure of background work visible until it is over."""
         with self.reading() as db:
-            if (db.execute("SELECT message FROM problems WHERE source = ?", [source]).fetchone() or [None])[
-                0
-            ] == message:
-                return
+            known = db.execute("SELECT max(message) FROM problems WHERE source = ?", [source]).fetchone()[0]
+        if known == message:
+            return
         with self.writing() as db:
             record_problem(db, source, message)
 

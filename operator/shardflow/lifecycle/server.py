@@ -1,7 +1,6 @@
 """`python -m shardflow.lifecycle.server`: the life-cycle service of a cluster, as one process on one volume."""
 
 import asyncio
-import fcntl
 import logging
 import os
 import signal
@@ -15,6 +14,7 @@ from shardflow.errors import InputError, ShardflowError
 from shardflow.lifecycle.access import ADMIN_TOKEN_VARIABLE
 from shardflow.lifecycle.routes import Routes
 from shardflow.lifecycle.service import Settings
+from shardflow.store.locks import locked
 
 PORT = 8080
 _SHORTEST_ADMIN_TOKEN = 32
@@ -49,12 +49,9 @@ def main(data: Path, host: str, port: int) -> None:
     try:
         if len(admin_token) < _SHORTEST_ADMIN_TOKEN or not admin_token.isascii():
             raise InputError(f"set {ADMIN_TOKEN_VARIABLE} to at least {_SHORTEST_ADMIN_TOKEN} random ASCII characters")
-        data.mkdir(parents=True, exist_ok=True)
-        with (data / "server.lock").open("a") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"another server is using {data}: run one replica") from None
+        with locked(data / "server.lock", wait=False) as held:
+            if not held:
+                raise InputError(f"another server is using {data}: run one replica")
             asyncio.run(
                 serve(data / "namespaces", host, port, admin_token, Settings.from_environment(shared_host=True))
             )

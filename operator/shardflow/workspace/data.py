@@ -14,12 +14,14 @@ from shardflow.api.dataset import DatasetSpec, folder_of
 from shardflow.api.source import ReadOptions
 from shardflow.api.workflow import WriteMode
 from shardflow.datasets import table
-from shardflow.datasets.blobs import holds_files, restore_files
+from shardflow.datasets.blobs import holds_files, restore_files, told_apart
 from shardflow.datasets.collection import Collection
 from shardflow.datasets.compaction import compact
+from shardflow.datasets.formats.reading import format_of
 from shardflow.datasets.ingest import declared_types, put_files
 from shardflow.datasets.intake import Reading
 from shardflow.datasets.keys import require_columns
+from shardflow.datasets.pieces import read_pieces
 from shardflow.datasets.sources.listing import SourceFile, list_source
 from shardflow.datasets.sources.template import escape
 from shardflow.datasets.table import Snapshot, State
@@ -31,7 +33,7 @@ from shardflow.execution.local import with_runner
 from shardflow.execution.outputs import rows_matching
 from shardflow.execution.retention import prune_all
 from shardflow.store.cache import FileCache, scratch_folder
-from shardflow.store.objects import Entry
+from shardflow.store.objects import Entry, Store
 from shardflow.workspace.base import Workspace
 
 SORTED_UP_TO = 512 << 20
@@ -55,7 +57,7 @@ class Selection:
                     yield feed.load(scratch).select(self.schema.names)
 
     def restore(self, target: Path) -> int:
-        if not holds_files(self.schema):
+        if not (holds_files(self.schema) and _is_of_files(self.workspace.store, self.snapshot)):
             raise InputError(f"dataset '{self.snapshot.name}' holds rows, not files: use -o csv, json or parquet")
         with scratch_folder() as folder:
             cache, restored = FileCache(self.workspace.store, folder), set[Path]()
@@ -109,10 +111,10 @@ def put(workspace: Workspace, request: Put, paths: Sequence[Path]) -> tuple[Snap
     store, spec = workspace.store, workspace.dataset(request.dataset)
     base = table.load(store, request.dataset)
     inherited = spec.source.model_dump(include=set(ReadOptions.model_fields)) if spec and spec.source else {}
-    if inherited.get("format") != "file":  # the file's own extension says more than the source's format
-        inherited = {name: value for name, value in inherited.items() if name != "format" or _needs_format(paths)}
-    inherited |= {"format": "file"} if base and holds_files(base.schema) else {}
-    options = ReadOptions.parse({k: v for k, v in (inherited | dict(request.options or {})).items() if v}, "options")
+    if inherited.get("format") != "file" and all(format_of(path.name) for path in paths):
+        inherited.pop("format", None)  # the file's own extension says more than the source's format
+    inherited |= {"format": "file"} if base and _is_of_files(store, base) else {}
+    options = ReadOptions.parse(inherited | dict(request.options or {}), "options")
     files = [file for path in paths for file in _listed(path, options, request.constants or {})]
     drop = rows_matching(request.where, base, {})
     reading = Reading(
@@ -128,14 +130,18 @@ def put(workspace: Workspace, request: Put, paths: Sequence[Path]) -> tuple[Snap
     return written
 
 
-def _needs_format(paths: Sequence[Path]) -> bool:
-    known = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet"}
-    return not all(known.intersection(suffix.lower() for suffix in path.suffixes) for path in paths)
+def _is_of_files(store: Store, snapshot: Snapshot) -> bool:
+    if not holds_files(snapshot.schema):
+        return False
+    with scratch_folder() as folder, FileCache(store, folder).scratch() as scratch:
+        some_rows = read_pieces(scratch, snapshot.collection().pieces[:1], snapshot.schema)
+    return holds_files(told_apart(store, snapshot.schema, some_rows))
 
 
 def _listed(path: Path, options: ReadOptions, constants: Mapping[str, str]) -> list[SourceFile]:
     """A path that does not exist may be a template, with captures and globs."""
-    files = list_source(escape(str(path.absolute())) if path.exists() else str(path.absolute()), {}, options.format)
+    template = Path(escape(str(Path.cwd())), escape(str(path)) if path.exists() else path)
+    files = list_source(str(template), {}, options.format)
     return [replace(file, captures={**file.captures, **constants}) for file in files]
 
 

@@ -12,7 +12,7 @@ from shardflow.api.base import is_resource_name
 from shardflow.api.manifests import Document, Manifests, parse_manifests, relocated
 from shardflow.api.runs import ENDED, RunReport, RunRequest
 from shardflow.api.workflow import WorkflowSpec
-from shardflow.datasets.sources.template import escape
+from shardflow.datasets.sources.template import escape, parse
 from shardflow.errors import InputError
 from shardflow.execution.journal import RUNS, find_run, history
 from shardflow.planning.triggers import check_trigger_cycle
@@ -115,7 +115,9 @@ class Laptop(Workspace):
 def absolute(document: Document, path: str, is_code: bool = False) -> str:
     """A path or template in a manifest, as seen from anywhere."""
     folder = escape(str(document.path.resolve().parent))
-    return os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
+    template = os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
+    # After a wildcard the final slash counts: `{shop}/` is the files below each folder.
+    return template + "/" * (path.endswith("/") and parse(template).literal is None)
 
 
 def _key(kind: str, name: str) -> str:

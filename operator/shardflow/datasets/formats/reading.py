@@ -23,7 +23,7 @@ from shardflow.datasets.formats.text import Block, Text, one_cell, open_bytes, s
 from shardflow.datasets.formats.values import Misfit, Typed, infer, parse
 from shardflow.datasets.schema import conform, plain, storable
 from shardflow.datasets.sources.files import SourceFile
-from shardflow.errors import InputError
+from shardflow.errors import InputError, one_line
 
 _BLOCK_BYTES = 1 << 20
 _LARGEST_GROUP = 1 << 30  # a string array has 32-bit offsets
@@ -72,7 +72,11 @@ def read_file(
     `merge_schemas` with its field metadata. Columns that are `names` but for case and spaces take that spelling.
     """
     request = _request(file, options, names, types)
-    format = options.format or _format_of(file.name)
+    if not (format := options.format or format_of(file.name)):
+        raise InputError(
+            f"the extension of {file.name} does not tell its format: "
+            f"set `format` to one of {', '.join(get_args(Format))}, or leave the file out of `uri`"
+        )
     captures = _captures(request)
     try:
         read = _binary_chunks if format in ("parquet", "delta") else _text_chunks
@@ -81,7 +85,12 @@ def read_file(
     except FileNotFoundError:
         raise InputError(f"{file.name} vanished after it was listed: run again") from None
     except (OSError, UnicodeError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        raise InputError(f"cannot read {file.name} as {format}: {' '.join(str(error).split())}") from None
+        raise InputError(f"cannot read {file.name} as {format}: {one_line(error)}") from None
+
+
+def format_of(name: str) -> str | None:
+    """The format that a file's extension stands for."""
+    return _EXTENSIONS.get(re.sub(r"\.(gz|gzip|zst|zstd)$", "", name.lower()).rpartition(".")[2])
 
 
 def captured_columns(
@@ -117,16 +126,6 @@ def _request(
 ) -> _Request:
     given = {name.lower(): type for name, type in types.items() if not pa.types.is_null(type)}
     return _Request(file, options, [*names, *types, *file.captures], given)
-
-
-def _format_of(name: str) -> str:
-    extension = re.sub(r"\.(gz|gzip|zst|zstd)$", "", name.lower()).rpartition(".")[2]
-    if extension not in _EXTENSIONS:
-        raise InputError(
-            f"the extension of {name} does not tell its format: set `format` to one of {', '.join(get_args(Format))}, "
-            "or leave the file out of `uri`"
-        )
-    return _EXTENSIONS[extension]
 
 
 def _text_chunks(path: Path, format: str, request: _Request, chunk_bytes: int) -> Iterator[_Chunk]:
