@@ -39,6 +39,7 @@ lint: install
 generate: install
 	$(BIN)/python -m shardflow.api.crds
 	$(BIN)/python -m shardflow.api.reference
+	$(BIN)/python -m shardflow.api.schemas
 
 # make images IMAGE=registry.example.com/shardflow:0.1.0 PUSH=1
 images:
