@@ -1,8 +1,11 @@
+from dataclasses import replace
 from random import Random
 
 import pytest
 
-from shardflow.streams.messages import Claim, Give, Idle, Steal
+from shardflow.streams.backlog import Backlog
+from shardflow.streams.dispatcher import Dispatcher
+from shardflow.streams.messages import ActiveObject, Claim, Finished, Give, Idle, Load, Steal
 from shardflow.streams.simulation import Machine, Network, Simulation
 
 RELIABLE = Network()
@@ -15,6 +18,13 @@ def paper_costs(objects, seed=0):
 
 def uneven(workers):
     return {f"w{n}": Machine(slowdown=1 + n % 2) for n in range(workers)}
+
+
+def lots_of(simulation, costs, size=0):
+    lots = []
+    simulation.on_send = lambda _, send: isinstance(send.message, Finished) and lots.append(len(send.message.ids))
+    simulation.run(costs, size)
+    return lots
 
 
 def each_once(outcome, objects):
@@ -68,6 +78,27 @@ def test_migration_comes_close_to_the_ideal_and_static_placement_does_not():
     assert moving.seconds < 1.03 * sum(map(sum, costs)) / 3
     assert moving.seconds < (1 - 0.277) * static.seconds
     assert not static.gifts and not static.messages["Idle"]
+
+
+def test_lots_are_long_while_the_queue_is_and_end_as_single_objects():
+    lots = lots_of(Simulation({"only": Machine()}, RELIABLE, 0), [[0.25]] * 50)
+    assert lots[:3] == [1, 8, 8] and lots[-4:] == [1] * 4
+    assert max(lots_of(Simulation({"only": Machine()}, RELIABLE, 0), [[0.25]] * 50, size=6 << 20)) == 2
+
+
+def test_an_object_that_kills_its_workers_takes_no_other_with_it():
+    dispatcher, given_up = Dispatcher(migration=False), []
+    dispatcher.submit((ActiveObject(n, (0, 0), "plan", 2) for n in range(30)), most_losses=1)
+    for worker in "ab":
+        dispatcher.join(worker, "", 1)
+        [assigned] = dispatcher.dispatch(0)
+        backlog = Backlog()
+        for item in assigned.message.objects:
+            backlog.add(replace(item, step=1))
+        running = [item.id for item in backlog.next_lot({("plan", 1): 0.1}, 1)]
+        dispatcher.receive(worker, Load(30, running, assigned.message.serial, 0, 0, {}))
+        given_up += dispatcher.leave(worker)
+    assert [each.id for each in given_up] == [0]
 
 
 @pytest.mark.parametrize(("size", "moves"), [(1000, True), (100 << 20, False)])

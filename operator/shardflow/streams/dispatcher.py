@@ -83,6 +83,8 @@ class Dispatcher:
         running, given_up = set(member.load.running), []
         for entry in [self._ledger[number] for number in sorted(member.owns)]:
             entry.losses += 1 if entry.item.id in running else _BLAME_WHILE_QUEUED
+            if entry.losses >= 1:  # or whichever object is to blame could take the rest of its lot with it
+                entry.item.alone_until = entry.item.steps
             if entry.losses >= entry.most_losses + 1:
                 self.forget(entry.item.id)
                 failure = Failure(reason="WorkerLost", message=f"its workers kept being lost, most recently {worker}")

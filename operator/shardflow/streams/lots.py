@@ -20,9 +20,9 @@ from shardflow.execution.bodies.calls import Call, Groups
 from shardflow.execution.bodies.returns import Returns
 from shardflow.execution.failures import TaskError, failure_of
 from shardflow.store.cache import Scratch
+from shardflow.streams.backlog import LOT_BYTES
 from shardflow.streams.messages import ActiveObject, Port
 from shardflow.streams.plans import Plan, key_table
-from shardflow.streams.scheduler import TURN_SECONDS
 from shardflow.streams.steps import Rows, Step, Workplace
 
 _plans: dict[str, Plan] = {}
@@ -46,7 +46,12 @@ class Stepped:
 
 
 def take_step(
-    packed: bytes, variables: dict[str, str], objects: Sequence[ActiveObject], scratch: Scratch, marker: memoryview
+    packed: bytes,
+    variables: dict[str, str],
+    objects: Sequence[ActiveObject],
+    patience: float,
+    scratch: Scratch,
+    marker: memoryview,
 ) -> Stepped:
     """Raises only if the step can run for no object at all."""
     name, index = objects[0].plan, objects[0].step
@@ -58,15 +63,16 @@ def take_step(
                 plan, index, Scratch(scratch.store, Path.cwd() / ".cache", Path.cwd() / ".whole")
             )
         step, place, started = _steps[name, index], Workplace(scratch, plan), time.perf_counter()
-        timeout = duration_in_seconds(node.task.timeout or "0s")
+        timeout, weight = duration_in_seconds(node.task.timeout or "0s"), 0
         for place.item in objects:
             if timeout:  # ends this process. Timed here, it counts neither other objects nor our own work
                 signal.setitimer(signal.ITIMER_REAL, timeout)
             try:
-                stepped.outcomes.append(step(place))
+                stepped.outcomes.append(results := step(place))
+                weight += sum(map(len, results.values()))
             except Exception as error:
                 stepped.outcomes.append(_logged(error, node.name, place.item))
-            if time.perf_counter() > started + 2 * TURN_SECONDS:
+            if time.perf_counter() > started + patience or weight > LOT_BYTES:
                 break
     signal.setitimer(signal.ITIMER_REAL, 0)
     stepped.seconds = time.perf_counter() - started

@@ -47,14 +47,18 @@ class ActiveObject:
     """The intermediate results that something still needs."""
     failures: int = 0
     """Of its current step."""
-    is_suspect: bool = False
-    """It was among those in hand when a process died, so it runs alone."""
+    alone_until: int = 0
+    """It was among those in hand when a process died, so it takes the steps before this one alone."""
     hops: int = 0
     """Rises with each change of owner, so that news of an earlier one is known to be old."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Several times quicker than pickle's own way with slots."""
         return ActiveObject, _ALL_FIELDS(self)
+
+    @property
+    def is_suspect(self) -> bool:
+        return self.step < self.alone_until
 
     @property
     def weight(self) -> int:

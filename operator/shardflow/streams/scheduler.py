@@ -8,13 +8,13 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count, islice, takewhile
+from itertools import count, islice
 from math import inf
 from random import Random
 from typing import Any
 
 from shardflow.streams import stealing
-from shardflow.streams.backlog import Backlog
+from shardflow.streams.backlog import SHORT_LOT_SECONDS, Backlog
 from shardflow.streams.messages import (
     DISPATCHER,
     ActiveObject,
@@ -34,11 +34,7 @@ from shardflow.streams.messages import (
     Steal,
 )
 
-TURN_SECONDS = 0.025
-"""Quick objects take their step in lots of about this long, which shares the cost of a call among them."""
-REPORT_SECONDS = 0.25
-AUDIT_SECONDS = 3
-_LARGEST_LOT = 2000
+_REPORT_SECONDS, _AUDIT_SECONDS = 0.25, 3
 _OFFER_SECONDS, _GIVE_SECONDS = 0.25, 5
 _USUAL_PAUSE, _LONGEST_PAUSE = 0.1, 10
 _SAMPLED_FOR_OFFER = 64
@@ -53,6 +49,8 @@ class Turn:
     stage: Stage
     objects: Sequence[ActiveObject]
     started: float
+    patience: float
+    """After so many seconds no further object is begun, since they are slower than was thought."""
 
 
 @dataclass
@@ -150,14 +148,10 @@ class Scheduler:
         while self._postponed and self._postponed[0][0] <= self._now:
             self._backlog.add(heapq.heappop(self._postponed)[2])
         while self._backlog and len(self._turns) < self.slots:
-            line = self._backlog.next_in_line()
-            lot = [first := next(line)]
-            if not first.is_suspect and (mean := self._costs.means.get((first.plan, first.step))):
-                most = min(int(TURN_SECONDS / mean), _LARGEST_LOT, len(self._backlog) // self.slots)
-                lot += takewhile(lambda item: not item.is_suspect, islice(line, max(most - 1, 0)))
-            for item in lot:
-                self._backlog.remove(item)
-            turn = Turn(next(self._serials), (first.plan, first.step), lot, self._now)
+            lot = self._backlog.next_lot(self._costs.means, self.slots)
+            stage = lot[0].plan, lot[0].step
+            patience = 2 * max(len(lot) * self._cost(stage), SHORT_LOT_SECONDS)
+            turn = Turn(next(self._serials), stage, lot, self._now, patience)
             self._turns[turn.serial] = turn
             self._out.append(turn)
 
@@ -188,9 +182,9 @@ class Scheduler:
         efforts = {stage: replace(effort) for stage, effort in self._efforts.items()}
         load = Load(len(self.held), running, self._last_assign, self._roster, self._control_messages, efforts)
         self._out.append(Send(DISPATCHER, replace(load, inventory=list(self.held)) if is_audit else load))
-        self._has_news, self._report_at = False, self._now + REPORT_SECONDS
+        self._has_news, self._report_at = False, self._now + _REPORT_SECONDS
         if is_audit:
-            self._audit_at = self._now + AUDIT_SECONDS
+            self._audit_at = self._now + _AUDIT_SECONDS
 
     @property
     def _wants_more(self) -> bool:

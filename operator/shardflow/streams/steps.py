@@ -1,15 +1,16 @@
 """One step of one object, inside a sandbox: its arguments, its body, and its result in a form that can travel."""
 
+import io
 import os
 import pickle
 import shutil
 import stat
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from types import GeneratorType
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 
@@ -64,28 +65,32 @@ class Workplace(Scratch):
             os.rename(self._last, path) if is_ours_alone else os.unlink(self._last)
         self._last = path
         if isinstance(item.data, Reference):
-            with self._original(item.data) as original:
-                (shutil.copyfile if item.data.location.startswith("/") else shutil.move)(original, path)
+            self._copy(item.data, path)
         else:
-            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
-            try:
-                if os.write(descriptor, item.data) < len(item.data):
-                    raise OSError("the worker's disk is full")
-                os.ftruncate(descriptor, len(item.data))
-            finally:
-                os.close(descriptor)
+            _write_over(path, io.BytesIO(item.data))
         return Path(path)
 
-    @contextmanager
-    def _original(self, reference: Reference) -> Iterator[Path]:
+    def _copy(self, reference: Reference, path: str) -> None:
         file = SourceFile(self.item.name, reference.location, self.item.size, reference.fingerprint)
         try:
-            with local_copy(file, self._credentials, Path(self._root)) as path:
-                yield path
-                if reference.fingerprint:
-                    require_unchanged(path.stat(), reference.fingerprint)
+            if file.location.startswith("/"):
+                with open(file.location, "rb", buffering=0) as original:
+                    _write_over(path, original)
+                    if file.fingerprint:
+                        require_unchanged(os.fstat(original.fileno()), file.fingerprint)
+            else:
+                with local_copy(file, self._credentials, Path(self._root)) as download:
+                    Path(path).unlink(missing_ok=True)
+                    download.rename(path)
         except (FileNotFoundError, PermissionError) as error:
             raise InputError(f"cannot read its file: {error.strerror}") from None
+
+
+def _write_over(path: str, content: BinaryIO) -> None:
+    """Without emptying the file first: ext4 sends one that was emptied, or renamed over, to the disk at once."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as copy:
+        shutil.copyfileobj(content, copy)
+        copy.truncate()
 
 
 class Step:

@@ -36,7 +36,7 @@ class Turns:
         plan, ended = self.plan, TurnEnded(turn.serial)
         node = plan.steps[turn.stage[1]].node
         isolation = Isolation(Unit(_with_grace(node), {}, {}, 0), plan.software, plan.logs, plan.hidden)
-        work = partial(take_step, plan.packed, self._variables, turn.objects)
+        work = partial(take_step, plan.packed, self._variables, turn.objects, turn.patience)
         try:
             stepped: Stepped = self.bench.execute(Job(str(turn.serial), work, isolation))[0]
         except StoreError:
@@ -56,7 +56,7 @@ class Turns:
     def _advance(self, item: ActiveObject, results: dict[Port, bytes]) -> ActiveObject:
         needed = self.plan.steps[item.step].needed_after
         item.results = {port: value for port, value in item.results.items() if port in needed} | results
-        item.step, item.failures, item.is_suspect = item.step + 1, 0, False
+        item.step, item.failures = item.step + 1, 0
         if THE_OBJECT not in needed:
             item.data = b""
         return item
@@ -67,7 +67,7 @@ class Turns:
             ended.set_aside = [SetAside(item.id, failure) for item in turn.objects]
             return
         for item in turn.objects:
-            item.is_suspect = True
+            item.alone_until = max(item.alone_until, item.step + 1)
         if len(turn.objects) == 1:
             self._fail(turn.objects[0], failure, ended)
         else:
