@@ -15,6 +15,7 @@ from shardflow.errors import InputError, ShardflowError
 from shardflow.startup import without_pandas
 
 _COMMANDS = {
+    "starting": ("init", "doctor", "completion", "schema"),
     "running": ("run", "resume", "cancel"),
     "checking": ("validate", "plan"),
     "runs": ("status", "logs"),
@@ -32,7 +33,14 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         module = next((module for module, names in _COMMANDS.items() if cmd_name in names), None)
-        return getattr(importlib.import_module(f"shardflow.cli.{module}"), cmd_name) if module else None
+        if module is None:
+            return None
+        command: click.Command = getattr(importlib.import_module(f"shardflow.cli.{module}"), cmd_name)
+        if ctx.resilient_parsing:  # which is how click says that it is completing
+            from shardflow.cli.completing import offer_names
+
+            offer_names(command)
+        return command
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -52,6 +60,14 @@ def main() -> NoReturn:
 
 def kubectl_main() -> NoReturn:
     _run("kubectl shardflow", Place(on_cluster=True))
+
+
+def kubectl_complete() -> None:
+    """kubectl runs this to complete the plug-in's arguments."""
+    from shardflow.cli.completing import kubectl_lines
+
+    without_pandas()
+    click.echo("\n".join(kubectl_lines(commands, sys.argv[1:])))
 
 
 def _run(name: str, place: Place) -> NoReturn:

@@ -11,6 +11,7 @@ from shardflow.errors import InputError
 
 if TYPE_CHECKING:
     from shardflow.workspace.base import Workspace
+    from shardflow.workspace.kubectl import Kubectl
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -28,6 +29,11 @@ class Place:
         flags = (f"--{name}={shlex.quote(value)}" for name, value in self.options.items())
         return " ".join(["kubectl shardflow" if self.on_cluster else "shardflow", *flags])
 
+    def kubectl(self) -> "Kubectl":
+        from shardflow.workspace.kubectl import Kubectl
+
+        return Kubectl(tuple(f"--{name}={value}" for name, value in self.options.items()))
+
 
 def workspace() -> "Workspace":
     """The place of the running command, open until it ends."""
@@ -38,9 +44,8 @@ def workspace() -> "Workspace":
 
         return context.with_resource(Laptop(place.options.get("store")))
     from shardflow.workspace.cluster import Cluster
-    from shardflow.workspace.kubectl import Kubectl
 
-    return context.with_resource(Cluster(Kubectl(tuple(f"--{name}={value}" for name, value in place.options.items()))))
+    return context.with_resource(Cluster(place.kubectl()))
 
 
 def place_options(command: F) -> F:
@@ -54,8 +59,21 @@ def place_options(command: F) -> F:
     return command
 
 
+def text_options(command: F) -> F:
+    """What settles an ambiguous text file."""
+    for name, kind, text in (
+        ("--header-line", int, "The line with the column names."),
+        ("--date-order", str, "DMY or MDY."),
+        ("--decimal", str, "The decimal mark: . or ,"),
+        ("--encoding", str, "The text encoding. Default: UTF-8."),
+        ("--delimiter", str, "The character between CSV fields."),
+    ):
+        command = click.option(name, type=kind, help=text)(command)
+    return command
+
+
 def _remember(context: click.Context, option: click.Parameter, value: str | None) -> None:
-    if value is None or context.resilient_parsing:
+    if value is None:
         return
     if context.obj.on_cluster == (option.name == "store"):
         raise click.UsageError(f"--{option.name} is for `{'' if context.obj.on_cluster else 'kubectl '}shardflow`")

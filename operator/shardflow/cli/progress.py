@@ -1,4 +1,4 @@
-"""A run as people read it: live bars while it goes, a table when it has ended."""
+"""A run as people read it: a live tree while it goes, a table when it has ended."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -7,41 +7,55 @@ from typing import Any
 
 import click
 
-from shardflow.api.runs import Failure, RunReport, TaskReport
+from shardflow.api.runs import Failure, RunReport, RunRequest, TaskReport
 from shardflow.cli.streams import StreamNews, stream_lines
 from shardflow.cli.text import counted, make_table, printable, say, seconds, show_table
+from shardflow.cli.tree import Branch, Needs, branches, needs_of
 
-_MOST_LIVE_ROWS = 24
+_LINES_AROUND_TREE = 4
+_MOST_NEEDS_NAMED = 2
+_BAR_WIDTH = 12
 _MOST_FINAL_ROWS = 60
 _URGENCY = {"Failed": 0, "Running": 1, "Pending": 2}
 
 
 @contextmanager
-def live_progress() -> Iterator[Callable[[RunReport], None]]:
-    """Bars on a terminal; elsewhere a line each time a step starts."""
+def live_progress(
+    request_of: Callable[[RunReport], RunRequest | None] = lambda _: None,
+) -> Iterator[Callable[[RunReport], None]]:
+    """A tree on a terminal; elsewhere a line each time a step starts. `request_of` is asked until it knows."""
     if not sys.stderr.isatty():
-        announced: set[tuple[str, str]] = set()
-        news = StreamNews()
-
-        def announce(report: RunReport) -> None:
-            for name in [name for name, step in steps_of(report) if step.phase == "Running"] or filter(
-                None, [report.waiting]
-            ):
-                if (report.run, name) not in announced:
-                    announced.add((report.run, name))
-                    say(f"{report.name}: {name}")
-            for line in news.of(report):
-                say(f"{report.name}: {line}")
-
-        yield announce
+        yield _announcer()
         return
     from rich.console import Console
     from rich.live import Live
 
-    with Live(
-        console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty(), auto_refresh=False
-    ) as live:
-        yield lambda report: live.update(bars(report), refresh=True)
+    console = Console(stderr=True)
+    needs: dict[str, Needs] = {}
+
+    def show(report: RunReport) -> None:
+        if report.run not in needs and report.tasks and (request := request_of(report)):
+            needs[report.run] = needs_of(request)
+        live.update(live_tree(report, needs.get(report.run, {}), console.height), refresh=True)
+
+    with Live(console=console, transient=True, redirect_stdout=sys.stdout.isatty(), auto_refresh=False) as live:
+        yield show
+
+
+def _announcer() -> Callable[[RunReport], None]:
+    announced: set[tuple[str, str]] = set()
+    news = StreamNews()
+
+    def announce(report: RunReport) -> None:
+        running = [name for name, step in steps_of(report) if step.phase == "Running"]
+        for name in filter(None, [*running, report.waiting]):
+            if (report.run, name) not in announced:
+                announced.add((report.run, name))
+                say(f"{report.name}: {name}")
+        for line in news.of(report):
+            say(f"{report.name}: {line}")
+
+    return announce
 
 
 def steps_of(report: RunReport) -> list[tuple[str, TaskReport]]:
@@ -52,24 +66,35 @@ def steps_of(report: RunReport) -> list[tuple[str, TaskReport]]:
     return [*ingests, *report.tasks.items(), *(each for each in activities if each not in ingests)]
 
 
-def bars(report: RunReport) -> Any:
+def live_tree(report: RunReport, needs: Needs, height: int) -> Any:
+    """At most `height` lines, with the steps that matter most if not all fit."""
     from rich.console import Group
     from rich.progress_bar import ProgressBar
     from rich.text import Text
 
-    shown, left_out = _most_urgent(steps_of(report), _MOST_LIVE_ROWS)
-    rows = (
-        (
-            name,
-            step.phase,
-            ProgressBar(step.partitions or 1, step.done, 24),
-            f"{step.done}/{step.partitions}" if step.partitions else "",
-        )
-        for name, step in shown
-    )
-    table: list[Any] = [make_table(["STEP", "PHASE", "", ">PARTITIONS"], rows)] if shown else []
-    table += [Text(printable(line)) for line in stream_lines(report)]
-    return Group(Text(printable(headline(report))), *table, *([Text(f"… and {left_out:,} more")] if left_out else []))
+    def line(text: str) -> Text:
+        return Text(printable(text).replace("\n", "\\n"), no_wrap=True, overflow="ellipsis")
+
+    notes = [*stream_lines(report), *([report.failure.summary()] if report.failure else [])]
+    steps = dict(steps_of(report))
+    shown, left_out = _most_urgent(list(steps.items()), max(1, height - _LINES_AROUND_TREE - len(notes)))
+
+    def row(branch: Branch) -> tuple[object, ...]:
+        step, others = steps[branch.name], [name for name in branch.also_after if name in steps]
+        counted_up = f"{step.done:,}/{step.partitions:,}" if step.partitions else ""
+        bar = ProgressBar(step.partitions, step.done, _BAR_WIDTH) if step.partitions else ""
+        remarks = [f"{count:,} {what}" for what, count in (("retried", step.retried), ("reused", step.reused)) if count]
+        if others:
+            more = len(others) - _MOST_NEEDS_NAMED
+            remarks.append(f"after {', '.join(others[:_MOST_NEEDS_NAMED])}" + (f" +{more:,}" if more > 0 else ""))
+        took = seconds(step.makespan_seconds) if step.makespan_seconds else ""
+        return line(branch.guide + branch.name), step.phase, bar, counted_up, took, line("; ".join(remarks))
+
+    table = make_table(["STEP", "PHASE", "", ">DONE", ">TIME", ""], map(row, branches([n for n, _ in shown], needs)))
+    for column in table.columns[1:-1]:
+        column.no_wrap = True
+    notes += [f"… and {left_out:,} more"] if left_out else []
+    return Group(Text(printable(headline(report))), *([table] if shown else []), *map(line, notes))
 
 
 def headline(report: RunReport) -> str:

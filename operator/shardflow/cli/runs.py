@@ -20,20 +20,23 @@ _WATCH_SECONDS = 1
 @click.argument("workflow", required=False)
 @options.run_option
 @click.option("--all", "every_run", is_flag=True, help="Lists the workflow's kept runs.")
-@click.option("-w", "--watch", is_flag=True, help="Follows the run until it ends.")
+@click.option("-w", "--watch", is_flag=True, help="Shows the run as a live tree until it ends.")
 @options.output_option
 @options.place_options
 def status(workflow: str | None, run_id: str | None, every_run: bool, watch: bool, output: str) -> None:
     """Show a run task by task, or the latest run of every workflow."""
-    from shardflow.api.runs import ENDED
+    from shardflow.api.runs import ENDED, RunRequest
     from shardflow.cli.progress import failure_text, live_progress, show_report
+    from shardflow.execution.journal import Journal
 
+    if (workflow is None or every_run) and (watch or run_id):
+        raise click.UsageError("--watch and --run show one run: name its workflow, and leave out --all")
     workspace = options.workspace()
     if workflow is None or every_run:
         return _list_runs(workspace.reports(workflow), output)
     report = chosen_run(workspace, workflow, run_id)
     if watch:
-        with live_progress() as show:
+        with live_progress(lambda shown: Journal(workspace.store, workflow, shown.run).load(RunRequest)) as show:
             while report.phase not in ENDED:
                 show(report)
                 time.sleep(_WATCH_SECONDS)

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from shardflow.api.base import GROUP, VERSION
-from shardflow.api.manifests import Document, Manifests, parse_manifests, relocated
+from shardflow.api.manifests import KINDS, Document, Manifests, parse_manifests, relocated
 from shardflow.api.protocol import CANCEL_ANNOTATION, RUN_ANNOTATION, STORE_SECRET, STORE_VARIABLE
 from shardflow.api.runs import ENDED, Failure, RunOptions, RunReport, RunRequest, new_run_id
 from shardflow.errors import InputError, ShardflowError
@@ -24,12 +24,7 @@ from shardflow.workspace.kubectl import Kubectl
 from shardflow.workspace.laptop import absolute
 from shardflow.workspace.uploads import mirror, upload_location
 
-_RESOURCES = {
-    "Workflow": f"workflows.{GROUP}",
-    "CollectionalDataset": f"collectionaldatasets.{GROUP}",
-    "LifecycleModel": f"lifecyclemodels.{GROUP}",
-    "ConfigMap": "configmaps",
-}
+RESOURCES = {kind: f"{kind.lower()}s.{GROUP}" for kind in KINDS} | {"ConfigMap": "configmaps"}
 _PROVISION_SECONDS = 120
 _POLL_SECONDS = 1
 _SERVICE = re.compile(r"http://([a-z0-9-]+)\.([a-z0-9-]+)\.svc[a-z.]*:(\d+)/?")
@@ -72,7 +67,7 @@ class Cluster(Workspace):
         return ""
 
     def applied(self, kind: str, name: str) -> dict[str, Any] | None:
-        return self.kubectl.get(_RESOURCES[kind], name)
+        return self.kubectl.get(RESOURCES[kind], name)
 
     def located(self, documents: Sequence[Document]) -> Manifests:
         def locate(document: Document, path: str, is_code: bool) -> str:
@@ -172,7 +167,7 @@ class Cluster(Workspace):
 
     def _annotate(self, kind: str, name: str, annotations: Mapping[str, str]) -> None:
         patch = json.dumps({"metadata": {"annotations": annotations}})
-        self.kubectl("patch", _RESOURCES[kind], "--type=merge", f"--patch={patch}", "--", name)
+        self.kubectl("patch", RESOURCES[kind], "--type=merge", f"--patch={patch}", "--", name)
 
     def _provision_store(self) -> None:
         """The operator makes a namespace's bucket when it first sees a resource there, so show it one."""
@@ -187,7 +182,7 @@ class Cluster(Workspace):
             why = (self.applied("CollectionalDataset", name) or {}).get("status", {}).get("message")
             raise ShardflowError(f"this namespace got no store: {why or 'is the operator running?'}") from None
         finally:
-            self.kubectl("delete", _RESOURCES["CollectionalDataset"], name, "--wait=false")
+            self.kubectl("delete", RESOURCES["CollectionalDataset"], name, "--wait=false")
 
     def _follow(self, request: RunRequest, watch: Watch | None) -> RunReport:
         """Status says when the run has ended; the store has the details."""
@@ -207,7 +202,7 @@ class Cluster(Workspace):
         """The run's entry in status, when it changes and at least every second. Ends if the resource is deleted."""
         state: dict[str, Any] = {"run": request.run, "phase": "Pending"}
         while True:
-            with self.kubectl.watch(_RESOURCES[_kind(request)], request.name) as updates:
+            with self.kubectl.watch(RESOURCES[_kind(request)], request.name) as updates:
                 while True:
                     with suppress(queue.Empty):
                         if (resource := updates.get(timeout=_POLL_SECONDS)) is None:
@@ -238,10 +233,12 @@ def _kind(request: RunRequest) -> str:
 def _merged(name: str, state: Mapping[str, Any], stored: RunReport | None) -> RunReport:
     """A run's entry in status, with the details that its driver stored."""
     phase, message = state["phase"], state.get("message") or ""
+    is_held = phase == "Pending" or (phase == "Running" and state.get("reason") != "Running")
+    waiting = message if is_held else None
     if stored and stored.phase == phase:
-        return stored
+        return stored.model_copy(update={"waiting": waiting})
     failure = (
         Failure(reason=state.get("reason") or phase, message=message) if phase in ("Failed", "Cancelled") else None
     )
-    changes = {"phase": phase, "failure": failure, "waiting": message if phase == "Pending" else None}
+    changes = {"phase": phase, "failure": failure, "waiting": waiting}
     return (stored or RunReport(name=name, run=state["run"])).model_copy(update=changes)

@@ -15,6 +15,10 @@ from shardflow.errors import InputError, ShardflowError
 _FORWARD_SECONDS = 30
 
 
+class Forbidden(ShardflowError):
+    """The user's roles do not allow it."""
+
+
 @dataclass(frozen=True)
 class Kubectl:
     flags: tuple[str, ...] = ()
@@ -30,6 +34,20 @@ class Kubectl:
     def get(self, resource: str, name: str) -> dict[str, Any] | None:
         found = self("get", resource, "--ignore-not-found", "--output=json", "--", name)
         return json.loads(found) if found.strip() else None
+
+    def items(self, resource: str, *flags: str) -> list[dict[str, Any]]:
+        return list(json.loads(self("get", resource, "--output=json", *flags))["items"])
+
+    def may(self, verb: str, resource: str) -> bool:
+        with self._started(("auth", "can-i", verb, resource), stdin=subprocess.DEVNULL) as process:
+            answer, errors = process.communicate()
+        if not answer:
+            raise _explained(errors)
+        return not process.returncode
+
+    def namespace(self) -> str:
+        given = (flag.partition("=")[2] for flag in self.flags if flag.startswith("--namespace="))
+        return next(given, "") or self("config", "view", "--minify", "--output=jsonpath={..namespace}") or "default"
 
     @contextmanager
     def watch(self, resource: str, name: str) -> Iterator["queue.Queue[dict[str, Any] | None]"]:
@@ -89,4 +107,6 @@ def _explained(errors: str) -> ShardflowError:
     message = "\n".join(line for line in errors.strip().splitlines() if not re.match(r"[EWI]\d{4} ", line))
     if "doesn't have a resource type" in message or "no matches for kind" in message:
         return ShardflowError("Shardflow is not installed in this cluster: run `helm install shardflow helm/shardflow`")
+    if " is forbidden: User " in message:
+        return Forbidden(f"kubectl: {message}")
     return (InputError if re.search(r"invalid|BadRequest", message) else ShardflowError)(f"kubectl: {message}")

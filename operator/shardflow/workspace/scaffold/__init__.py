@@ -1,0 +1,1 @@
+"""A first project, made from a sample file."""
