@@ -19,10 +19,10 @@ from random import Random
 
 import yaml
 from benchmarks.harness import main, show, timed, workflow
+from tests.streams.simulation import Machine, Network, Simulation
 
 from shardflow.api.runs import RunReport
 from shardflow.startup import without_pandas
-from shardflow.streams.simulation import Machine, Network, Simulation
 from shardflow.workspace.laptop import Laptop
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -1,9 +1,9 @@
 """Streams as a user writes and follows them."""
 
-import time
 from contextlib import contextmanager
 
 from tests.project import python, workflow
+from tests.support import wait_until
 
 from shardflow.execution.journal import history
 from shardflow.store.objects import Store
@@ -38,14 +38,6 @@ def frames(project, shot, numbers):
         project.file(f"in/{shot}/{number}.txt", str(number))
 
 
-def eventually(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
-    return found
-
-
 def latest_report(project):
     runs = history(Store(project.store), "flow")
     return runs[0][1] if runs else None
@@ -53,17 +45,14 @@ def latest_report(project):
 
 def reported(project, condition):
     """The stream's stored report, once it meets the condition."""
-    return eventually(lambda: (r := latest_report(project)) and r.stream and condition(r.stream) and r.stream)
+    return wait_until(lambda: (r := latest_report(project)) and r.stream and condition(r.stream) and r.stream)
 
 
 def rows_become(project, expected, name="out"):
     def current():
         return project.tuples(name) if Store(project.store).exists(f"datasets/{name}/_delta_log/{0:020}.json") else None
 
-    try:
-        eventually(lambda: current() == expected)
-    except AssertionError:
-        assert current() == expected
+    wait_until(lambda: current() == expected, about=current)
 
 
 @contextmanager

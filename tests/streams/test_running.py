@@ -122,7 +122,7 @@ def test_failing_objects_are_retried_then_set_aside_and_resume_tries_only_them(p
     assert "code 3" in problems["1/70.txt"] and "timeout" in problems["1/80.txt"] and "store" in problems["1/90.txt"]
     assert [row["n"] for row in project.rows()] == [n for n in range(200) if n not in (50, 70, 80, 90)]
     logs = project.cli("logs", "flow")
-    assert "set aside 1/70.txt" in logs and "bad frame" in logs and "hunter2" not in logs
+    assert "set aside 1/70.txt" in logs and "bad frame" in logs and "hunter2" not in logs and "steps.py" not in logs
 
     project.file("mended", "")
     project.file("tries", "")

@@ -2,11 +2,11 @@ from dataclasses import replace
 from random import Random
 
 import pytest
+from tests.streams.simulation import Machine, Network, Simulation
 
 from shardflow.streams.backlog import Backlog
 from shardflow.streams.dispatcher import Dispatcher
 from shardflow.streams.messages import ActiveObject, Claim, Finished, Give, Idle, Load, Steal
-from shardflow.streams.simulation import Machine, Network, Simulation
 
 RELIABLE = Network()
 

@@ -4,7 +4,8 @@ import time
 import psutil
 import yaml
 from tests.project import workflow
-from tests.streams.support import BOTH, READ, TOTAL, eventually, frames, reported, rows_become, running, step, stream
+from tests.streams.support import BOTH, READ, TOTAL, frames, reported, rows_become, running, step, stream
+from tests.support import wait_until
 
 import shardflow
 from shardflow.api.stream import StreamSource
@@ -54,8 +55,16 @@ def test_bursts_late_files_deadlines_and_injection(project):
         frames(project, 1, [5])
         rows_become(project, [(1, 1, 100), (1, 2, 4), (1, 3, 9), (1, 4, 16), (1, 5, 25)], "squares")
         rows_become(project, [(1, 24), (2, 99)], "totals")
+
+        divide = step("square", "def run(x: dict): return 60 // (x['n'] - 2)", "read", retries=0)
+        project.file("look.yaml", yaml.safe_dump(workflow(divide, name="look", outputs=outputs)))
+        assert "injected look@2" in project.cli("inject", "flow", path, "--only", "shot=1")
+        rows_become(project, [(1, 1, 7), (1, 3, 60), (1, 4, 30), (1, 5, 20)], "squares")
+        found = reported(project, lambda stream: stream.bursts[-1].burst == "look@2/shot=1")
+        assert [problem.subject for problem in found.problems] == ["x/1.txt", "look@2/1/2.txt"]
+        assert (found.set_aside, found.bursts[-1].objects) == (1, 4)
         project.cli("inject", "flow", "--remove", "look")
-        found = reported(project, lambda stream: stream.injected == {"look": "Removed"})
+        found = reported(project, lambda stream: stream.injected == {"look": "Removed", "look@2": "Removed"})
         assert [problem.subject for problem in found.problems] == ["x/1.txt"]
 
         project.cli("cancel", "flow")
@@ -77,7 +86,7 @@ def test_a_bucket_without_bursts_commits_as_it_goes(project, minio, monkeypatch)
 def test_a_producer_closes_a_burst_early_and_ends_the_run(project):
     source, burst = {"producer": {"keys": ["shot", "frame"]}}, {"by": ["shot"], "closeAfter": "1h"}
     with running(project, stream(READ, source=source, burst=burst)) as process:
-        eventually(lambda: Store(project.store).exists("resources/workflow/flow.json"))
+        wait_until(lambda: Store(project.store).exists("resources/workflow/flow.json"))
         with shardflow.Producer("flow", store=project.store) as producer:
             producer.send(b"1", shot=1, frame=1)
             producer.send(b"2", shot=2, frame=1)
@@ -95,7 +104,7 @@ def test_a_killed_driver_resumes_with_each_result_once(project):
         import os, time
         def run(x, shot):
             open(f"{project.folder}/ran-{{shot}}-{{x.stem}}", "w").close()
-            time.sleep(0.1)  # quick objects would run in one lot with the one that waits, where none can be stolen
+            time.sleep(0.1)  # quick objects would all run in one lot with the one that waits, where none can be stolen
             while shot == 2 and x.stem == "0" and not os.path.exists("{project.folder}/go"):
                 time.sleep(0.05)
             return {{"n": int(x.read_text())}}
@@ -104,7 +113,7 @@ def test_a_killed_driver_resumes_with_each_result_once(project):
         reported(project, lambda stream: stream.bursts_committed and stream.moved_bytes)
         sandboxes = psutil.Process(process.pid).children()
         process.send_signal(signal.SIGKILL)
-    eventually(lambda: not any(each.is_running() and each.status() != "zombie" for each in sandboxes))
+    wait_until(lambda: not any(each.is_running() and each.status() != "zombie" for each in sandboxes))
     for trace in project.folder.glob("ran-*"):
         trace.unlink()
     project.file("go", "")

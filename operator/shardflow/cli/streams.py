@@ -33,6 +33,7 @@ def inject(workflow: str, paths: Sequence[str], only: Sequence[str], remove: str
 
     PATH holds a Workflow without `stream`, whose tasks read {stream: object} or the running workflow's tasks.
     It gets the objects that have come so far and all later ones, behind the running workflow's own work.
+    It takes the place of an earlier analysis of the same name.
     """
     from shardflow.streams import injection
 
@@ -45,10 +46,10 @@ def inject(workflow: str, paths: Sequence[str], only: Sequence[str], remove: str
         return click.echo(f"removing {remove} from run {journal.run} of {workflow}")
     analysis = _read_injection(workspace, paths, options.assignments(only, "--only"), journal, request)
     workspace.upload()
-    injection.add(journal, analysis)
-    if (state := _answer(journal, analysis.name)) != injection.RUNNING:
-        raise ShardflowError(f"{analysis.name} could not start: {state}")
-    return click.echo(f"injected {analysis.name} into run {journal.run} of {workflow}")
+    label = injection.add(journal, analysis)
+    if (state := _answer(journal, label)) != injection.RUNNING:
+        raise ShardflowError(f"{label} could not start: {state}")
+    return click.echo(f"injected {label} into run {journal.run} of {workflow}")
 
 
 def _running_stream(workspace: "Workspace", workflow: str) -> tuple["Journal", "RunRequest"]:
@@ -88,7 +89,7 @@ def _read_injection(
             raise InputError(f"it can use only the running workflow's Secrets, and '{secret.name}' is not one")
         for other in (other for other, is_removed in injection.listed(journal).items() if not is_removed):
             shared = injection.datasets_written(spec) & injection.datasets_written(injection.load(journal, other).spec)
-            if shared and other != name:
+            if shared and injection.name_of(other) != name:
                 raise InputError(f"the analysis '{other}' writes dataset '{min(shared)}': remove it, or use another")
     except InputError as error:
         raise InputError(f"{manifests.where('Workflow', name)}: {error}") from None

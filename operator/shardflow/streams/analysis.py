@@ -86,7 +86,7 @@ class Analysis:
                 burst.opened_at, self.open[burst] = time.monotonic(), None
 
     def take(self, files: Sequence[SourceFile]) -> None:
-        now, moment, scores = time.monotonic(), datetime.now(UTC), self._shared.scores
+        now, moment = time.monotonic(), datetime.now(UTC)
         for file in files:
             if self._only and any(file.captures.get(key) != value for key, value in self._only.items()):
                 continue
@@ -99,7 +99,7 @@ class Analysis:
             self.taken += 1
             if (earlier := self._latest.get(file.name)) is not None:
                 self._withdraw(earlier)
-                scores.set_aside.pop(self.prefix + file.name, None)
+                self._shared.scores.troubles[self.prefix].set_aside.pop(file.name, None)
             elif file.name in burst.stored and burst.stored[file.name].fingerprint == file.fingerprint:
                 self.reused += 1
                 continue
@@ -150,20 +150,22 @@ class Analysis:
     async def commit(self, burst: Burst) -> None:
         """Objects that arrive meanwhile open the burst again."""
         assert burst.opened_at is not None
-        scores, name = self._shared.scores, f"{self.prefix}burst {burst.name}"
+        scores, name = self._shared.scores, f"burst {burst.name}"
+        failed_bursts = scores.troubles[self.prefix].failed_bursts
         outcomes, opened_at, published = burst.outcomes, burst.opened_at, burst.published
         burst.outcomes, burst.opened_at = {}, time.monotonic() if burst.unfinished else None
         self._committing = burst, opened_at
         try:
             await self._persist(burst, outcomes)
             self.note_deadlines()
-            scores.failed_bursts.pop(name, None)
+            failed_bursts.pop(name, None)
             if burst.published > published:
                 seconds, missed = time.monotonic() - opened_at, burst.has_missed_deadline
-                label, objects = self.prefix + burst.name, sum(e.revision >= published for e in burst.stored.values())
+                objects = sum(each.revision >= published for each in burst.stored.values() if each.fingerprint)
+                label = self.prefix + burst.name
                 scores.committed(BurstReport(burst=label, objects=objects, seconds=seconds, missed_deadline=missed))
         except Exception as error:
-            scores.failed_bursts[name] = failure_of(error)
+            failed_bursts[name] = failure_of(error)
         finally:
             self._committing = None
             if burst.opened_at is None:
@@ -193,7 +195,7 @@ class Analysis:
             self._shared.dispatcher.forget(number)
 
     def _set_aside(self, file: SourceFile, failure: Failure) -> None:
-        self._shared.scores.put_aside(self.prefix + file.name, failure)
+        self._shared.scores.put_aside(self.prefix, file.name, failure)
 
     def _burst_of(self, keys: Keys) -> Burst:
         own = tuple([keys[place] for place in self._places])

@@ -103,7 +103,7 @@ class Committer:
             replaced = Among(key_table(self._plan.keys, changed))
         mode: WriteMode = "replaceWhere" if replaced.keys.num_columns else "replace"
         drop = Drop(rows=replaced, may_hold_rows=replaced.may_hold) if mode == "replaceWhere" else Drop()
-        step = Step(run.pool, run.tracker, run.workers)
+        step = Step(run.pool, run.tracker, run.workers, subject=(f"publish {output.dataset}", "publish"))
         writer = Writer(run.store, step, output.dataset, writer_identity(run.request), run.request.run)
         identity = f"{writer.identity}/{fingerprint(self._plan.folder, burst.keys, burst.revisions)}"
         publication = Publication(writer, rows, run.request.datasets.get(output.dataset), mode, drop, identity)

@@ -66,7 +66,7 @@ class Conductor:
                         task.result()
                 finally:
                     await self._stop(tasks)
-        if failure := self._scores.verdict(tuple(f"{name}/" for name in self._scores.injected)):
+        if failure := self._scores.verdict():
             raise TaskError(failure)
 
     def joined(self, address: str, name: str, about: Mapping[str, Any]) -> None:
@@ -211,7 +211,7 @@ class Conductor:
             with suppress(StoreError):
                 await self._save_log()
                 for name, is_removed in (await asyncio.to_thread(injection.listed, journal)).items():
-                    if is_removed and states.get(name, injection.RUNNING) == injection.RUNNING:
+                    if is_removed:
                         self._drop(name, injection.REMOVED)
                     elif name not in states:
                         try:
@@ -223,6 +223,7 @@ class Conductor:
 
     def _drop(self, name: str, why: str) -> None:
         self._scores.injected[name] = why
+        self._scores.troubles.pop(f"{name}/", None)
         for analysis in [each for each in self._analyses if each.prefix == f"{name}/"]:
             analysis.abandon()
             self._analyses.remove(analysis)
@@ -237,7 +238,7 @@ class Conductor:
             task.cancel()
         await asyncio.wait(tasks)
         self._tally()
-        failed = {failure.task for failure in self._scores.set_aside.values()}
+        failed = {failure.task for each in self._scores.troubles.values() for failure in each.set_aside.values()}
         for step in (step for each in self._analyses if not each.open for step in each.plan.steps):
             if self._listing.is_last:
                 self._run.tracker.end(step.node.name, "Failed" if step.node.name in failed else "Succeeded")

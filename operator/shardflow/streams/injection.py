@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from shardflow.api.base import Model, ResourceName
+from shardflow.api.base import Model
 from shardflow.api.dataset import DatasetSpec
 from shardflow.api.workflow import WorkflowSpec
 from shardflow.errors import InputError, suggest
@@ -23,7 +23,7 @@ RUNNING, REMOVED = "Running", "Removed"
 
 class Injection(Model):
     format: Literal[1] = 1
-    name: ResourceName
+    name: str
     spec: WorkflowSpec
     datasets: dict[str, DatasetSpec] = Field(default_factory=dict)
     config_maps: dict[str, dict[str, str]] = Field(default_factory=dict)
@@ -53,22 +53,36 @@ def datasets_written(spec: WorkflowSpec) -> set[str]:
     return {output.dataset for output in spec.outputs.values() if output.dataset}
 
 
-def add(journal: Journal, injection: Injection) -> None:
-    key = _key(journal, injection.name)
-    if journal.store.exists(key) or not journal.store.create(
-        key, injection.model_dump_json(exclude_none=True).encode()
-    ):
-        raise InputError(f"an analysis named '{injection.name}' was already injected into this run: rename this one")
+def add(journal: Journal, injection: Injection) -> str:
+    """Takes the place of any earlier one of its name. Returns its label: the name, then `name@2` and so on."""
+    while True:
+        earlier = _retire(journal, injection.name)
+        label = f"{injection.name}@{earlier + 1}" if earlier else injection.name
+        document = injection.model_copy(update={"name": label}).model_dump_json(exclude_none=True)
+        if journal.store.create(_key(journal, label), document.encode()):
+            return label
 
 
-def remove(journal: Journal, name: str) -> None:
-    if name not in (known := listed(journal)):
-        raise InputError(f"no analysis '{name}' was injected into this run: {suggest(name, known)}")
-    journal.store.put(f"{journal.folder}/injected/{name}.removed", b"")
+def remove(journal: Journal, label: str) -> None:
+    if not _retire(journal, name_of(label)):
+        known = {name_of(each) for each in listed(journal)}
+        raise InputError(f"no analysis '{label}' was injected into this run: {suggest(label, known)}")
+
+
+def name_of(label: str) -> str:
+    return label.partition("@")[0]
+
+
+def _retire(journal: Journal, name: str) -> int:
+    """Removes every analysis of this name, and says how many there have been."""
+    labels = {label: is_removed for label, is_removed in listed(journal).items() if name_of(label) == name}
+    for label in (label for label, is_removed in labels.items() if not is_removed):
+        journal.store.put(f"{journal.folder}/injected/{label}.removed", b"")
+    return len(labels)
 
 
 def listed(journal: Journal) -> dict[str, bool]:
-    """Each injected analysis, and whether it has been removed since."""
+    """The label of each injected analysis, and whether it has been removed since."""
     files = {entry.key.rpartition("/")[2] for entry in journal.store.entries(f"{journal.folder}/injected")}
     names = sorted(file.removesuffix(".json") for file in files if file.endswith(".json"))
     return {name: f"{name}.removed" in files for name in names}

@@ -62,8 +62,8 @@ class ActiveObject:
 
     @property
     def weight(self) -> int:
-        """The bytes that move with it."""
-        return len(self.data) + sum(map(len, self.results.values()))
+        """The bytes that move with it. Data that it refers to is read from the source, wherever it runs."""
+        return (len(self.data) if isinstance(self.data, bytes) else 0) + sum(map(len, self.results.values()))
 
 
 _ALL_FIELDS = attrgetter(*(each.name for each in fields(ActiveObject)))

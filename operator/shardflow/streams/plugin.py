@@ -7,7 +7,6 @@ import asyncio
 import pickle
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
@@ -130,11 +129,12 @@ class _Host:
     def _send(self, to: str, message: object) -> None:
         worker, packed = self._worker, envelope(self.run, self._worker.address, message)
         if to == DISPATCHER:
-            return worker.batched_send(packed)
-        with suppress(CommClosedError):
-            return worker.send_to_worker(to, packed)  # type: ignore[no-any-return]
-        del worker.stream_comms[to]  # the next message connects again
-        return None
+            worker.batched_send(packed)
+            return
+        try:
+            worker.send_to_worker(to, packed)
+        except CommClosedError:
+            del worker.stream_comms[to]  # the next message connects again
 
     def _hang_up(self, peers: Mapping[str, str]) -> None:
         for address in self._worker.stream_comms.keys() - peers.keys():

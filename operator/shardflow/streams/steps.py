@@ -128,7 +128,8 @@ class Step:
                 returned = function(**values)
                 returned = list(returned) if type(returned) is GeneratorType else returned
             except BaseException as error:
-                raise python.user_error(error) from None
+                users_frames = error.__traceback__ and error.__traceback__.tb_next
+                raise python.user_error(error.with_traceback(users_frames)) from None
             return python.by_port(returned, node.ports) if node.task.outputs else returned
 
         return run
