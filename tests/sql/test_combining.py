@@ -1,4 +1,6 @@
+import math
 import pickle
+import random
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,7 +9,7 @@ from tests.sql.partitions import VALUES, tables
 
 from shardflow.sql.queries import Split, execute, prepare
 
-BY_K = Split(("t",), ("k",))
+BY_K = Split(("t",), ("k",), is_scattered=True)
 T = tables(5000, keys=300)["t"]
 
 
@@ -30,6 +32,9 @@ def combined(combiner, pieces):
         "SELECT k, sum(f::DECIMAL(12, 3)) AS x, sum(x) FILTER (s = $word) AS s FROM t WHERE x > $limit GROUP BY 1",
         "SELECT upper(s), sum(a.x) // count(*) AS n FROM t AS a GROUP BY s, a.k HAVING count(*) > 1 ORDER BY max(f)",
         "SELECT k, g FROM t GROUP BY ALL",
+        "SELECT k, sum(x), sum(t.x), sum(k) FROM t GROUP BY ALL",
+        "SELECT k, sum(f), avg(f), sum(x), avg(f * 1e-9), sum(f::FLOAT), sum(f * 1e17) FROM t GROUP BY ALL",
+        "SELECT k, round(avg(f) FILTER (x > $limit), 3) AS f FROM t GROUP BY k HAVING sum(f) > 0 ORDER BY sum(f * 2)",
         "SELECT k, avg(x) FROM t WHERE x < 0 GROUP BY ALL",
     ],
 )
@@ -37,6 +42,50 @@ def test_two_steps_give_exactly_the_result_of_one(sql):
     query, combiner = combiner_of(sql)
     for pieces in [T], [T[:1], T[:0], T[1:3000], T[3000:]], [T[2500:], T[:2500]]:
         assert combined(combiner, pieces) == execute(query, {"t": T}, VALUES)
+
+
+def test_a_float_sum_in_having_reads_the_column_and_not_an_alias():
+    table = pa.table({"k": [1, 2], "f": [-1.5, 1.5]})
+    query, combiner = combiner_of("SELECT k, k * 10 AS f FROM t GROUP BY k HAVING sum(f) > 0", table)
+    assert execute(query, {"t": table}, {}).to_pydict() == {"k": [2], "f": [20]}
+    assert combined(combiner, [table]).to_pydict() == {"k": [2], "f": [20]}
+
+
+def float_sums(values):
+    table = pa.table({"k": [1] * len(values), "f": pa.array(values, pa.float64())})
+    query, combiner = combiner_of("SELECT k, sum(f) AS total, avg(f) AS mean FROM t GROUP BY k", table)
+    [once], [twice] = (
+        execute(query, {"t": table}, {}).to_pylist(),
+        combined(combiner, [table[1:], table[:1]]).to_pylist(),
+    )
+    assert repr(once) == repr(twice)
+    return once["total"], once["mean"]
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e-25, 1e-7, 1, 1e9, 2.0**50, 1e17, 1e300])
+def test_float_sums_are_accurate_at_any_scale(scale):
+    generator = random.Random(1)
+    values = [generator.uniform(-1, 3) * scale for _ in range(3000)]
+    assert float_sums(values) == pytest.approx((math.fsum(values), math.fsum(values) / 3000), rel=1e-14, abs=0)
+    assert float_sums([-values[0], None]) == (-values[0], -values[0])
+
+
+@pytest.mark.parametrize(
+    ("values", "total"),
+    [
+        ([0.1] * 10, "1.0"),
+        ([1e15, 0.001, -1e15], "0.001"),
+        ([None, None], "None"),
+        ([0.0, -0.0], "0.0"),
+        ([5e-324, 5e-324], "1e-323"),
+        ([1.5e308, -1.5e308, 2.0], "2.0"),
+        ([math.inf, 1.0], "inf"),
+        ([math.inf, -math.inf], "nan"),
+        ([math.nan, 1.0, None], "nan"),
+    ],
+)
+def test_float_sums_of_awkward_values(values, total):
+    assert repr(float_sums(values)[0]) == total
 
 
 def test_a_partial_sum_may_pass_64_bits():
@@ -50,7 +99,11 @@ def test_a_partial_sum_may_pass_64_bits():
     "sql",
     [
         "FROM t",
-        "SELECT k, sum(f) FROM t GROUP BY k",
+        "SELECT k, stddev(f) FROM t GROUP BY k",
+        "SELECT k, sum(f * random()) FROM t GROUP BY k",
+        "SELECT k, list(f) FROM t GROUP BY k",
+        "SELECT k, median(k), count(*) FROM t GROUP BY k",
+        "SELECT k, sum(x), sum(t.x), sum(t.x::BIGINT), wavg(k, k) FROM t GROUP BY k",
         "SELECT k, median(x) FROM t GROUP BY k",
         "SELECT k, count(DISTINCT x) FROM t GROUP BY k",
         "SELECT k, avg(f::DECIMAL(12, 3)) FROM t GROUP BY k",

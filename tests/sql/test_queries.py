@@ -3,6 +3,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -338,3 +339,22 @@ def test_threads_do_not_see_each_other():
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(total, range(200))) == list(range(0, 400, 2))
+
+
+@pytest.mark.parametrize("order", ["v", "v DESC", "v NULLS FIRST", "v DESC NULLS FIRST", "s DESC, v", "span DESC"])
+def test_the_top_rows_of_a_key_tie_in_input_order(order):
+    table = pa.table(
+        {
+            "k": [1] * 7,
+            "v": [0.0, None, -0.0, float("nan"), 2.0, 2.0, None],
+            "s": ["b", "", None, "b", "a\0", "a", "b"],
+            "n": range(7),
+        }
+    )
+    span = "CASE WHEN n % 2 = 0 THEN INTERVAL 1 DAY ELSE to_hours(22 + n) END"
+    top = "SELECT k, n FROM t QUALIFY row_number() OVER (PARTITION BY k ORDER BY {}) <= 2"
+    order = order.replace("span", span)
+    query = prepare(top.format(order), {"t": table.schema}, {}, Split(("t",), ("k",)))
+    expected = duckdb.from_arrow(table).query("t", top.format(f"{order}, n") + " ORDER BY n").to_arrow_table()
+    assert not query.isolated
+    assert execute(query, {"t": table}, {}) == expected

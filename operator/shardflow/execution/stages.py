@@ -113,7 +113,7 @@ class Stage:
             for name, s in self.binding.sources.items()
         }
         if query:
-            software: object = (query.schema, sys.modules["duckdb"].__version__, self.run.request.image)
+            software: object = (query.schema, query.text, sys.modules["duckdb"].__version__, self.run.request.image)
         elif self.is_shared:
             software = (self.software.identity, self.run.request.image)
         else:

@@ -72,6 +72,10 @@ class Catalog:
         named = {node["table_name"].lower() for node in walk(tree) if kind(node) == "BASE_TABLE"}
         return sorted(table for table in named if table.removesuffix(NUMBERED) in self.inputs)
 
+    def expression(self, text: str) -> Node:
+        found: Node = parse(self.cursor, f"SELECT {text}")["select_list"][0]
+        return found
+
     def bind(self, tree: Node) -> Bound:
         text, tables = render(self.cursor, tree), self.tables_in(tree)
         while isinstance(outcome := self._try(text, tables), duckdb.Error):

@@ -1,23 +1,25 @@
 """Splits a Reduce into an aggregate before the shuffle and one after it, so that one row per group travels.
 
-Only exact aggregates qualify: the rounding of a float sum would depend on where the partitions were cut.
+Only exact aggregates qualify: any rounding would depend on where the partitions were cut.
 """
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
 
 from shardflow.errors import InputError
-from shardflow.planning.sqlcheck.decomposition import MERGED_BY, plain_groups, take_apart
+from shardflow.planning.sqlcheck.decomposition import MERGED_BY, merges_only_partials, plain_groups, take_apart
+from shardflow.planning.sqlcheck.exact_sums import gathered
 from shardflow.planning.sqlcheck.keys import Split
-from shardflow.planning.sqlcheck.tree import become, quoted
+from shardflow.planning.sqlcheck.tree import Node, become, quoted
 from shardflow.sql.binding import Catalog
-from shardflow.sql.connection import session
 from shardflow.sql.model import Combiner
-from shardflow.sql.preparing import compile_query
-from shardflow.sql.syntax import parse, render, statement
+from shardflow.sql.preparing import compile_tree, with_exact_sums
+from shardflow.sql.syntax import parse, statement
 
 # Wide enough that no partial sum overflows unless the total does.
 _PARTIAL_SUM = "DECIMAL(38, 0)"
@@ -28,39 +30,43 @@ def find_combiner(
 ) -> Combiner | None:
     (name,) = split.over
     try:
-        if not (steps := _steps(sql, {name: schema}, values)):
-            return None
-        partial = compile_query(steps[0], {name: schema}, values, None)
-        final = compile_query(steps[1], {name: partial.schema}, values, split)
+        with statement(sql, values, parse) as parsed:
+            catalog = Catalog(parsed.cursor, {name: schema}, ())
+            final, bound = with_exact_sums(parsed.tree, catalog.bind(parsed.tree), catalog)
+            if (groups := plain_groups(final, bound.plan)) is None:
+                return None
+            first = compile_tree(_taken_out(final, groups, catalog), catalog, None)
+            partials = Catalog(parsed.cursor, {name: first.schema}, ())
+            if not merges_only_partials(partials.bind(final).plan):
+                return None
+            second = compile_tree(final, partials, split)
     except InputError:  # such as a WHERE that names an alias, which the partial step does not have
         return None
-    return Combiner(partial, replace(final, schema=result)) if final.schema.types == result.types else None
-
-
-def _steps(sql: str, inputs: Mapping[str, pa.Schema], values: Mapping[str, Any]) -> tuple[str, str] | None:
-    with statement(sql, values, parse) as parsed:
-        groups = plain_groups(parsed.tree, Catalog(parsed.cursor, inputs, ()).bind(parsed.tree).plan)
-    if groups is None:
+    if second.schema.types != result.types:
         return None
-    with session() as cursor:
-        final = parse(cursor, sql)
-        partial, merges = take_apart(final, groups)
-        partial_sql = render(cursor, partial)
-    with statement(partial_sql, values, parse) as parsed:
-        bound = Catalog(parsed.cursor, inputs, ()).bind(parsed.tree)
-        types = dict(zip(bound.names, map(str, bound.types), strict=True))
-        for aggregate, function, columns in merges:
-            merged = _merge(function, [quoted(column) for column in columns], types[columns[0]])
-            become(aggregate, parse(parsed.cursor, f"SELECT {merged}")["select_list"][0])
-        final_sql = render(parsed.cursor, final)
-    items = (
-        f"{quoted(name)}::{_PARTIAL_SUM} AS {quoted(name)}" if sql_type == "HUGEINT" else quoted(name)
-        for name, sql_type in types.items()
+    return Combiner(
+        replace(first, parameters=parsed.parameters), replace(second, parameters=parsed.parameters, schema=result)
     )
-    return f"SELECT {', '.join(items)} FROM ({partial_sql})", final_sql
+
+
+def _taken_out(final: Node, groups: list[str], catalog: Catalog) -> Node:
+    """The partial step. `final` is left to merge its results."""
+    partial, merges = take_apart(final, groups)
+    bound = catalog.bind(partial)
+    types = dict(zip(bound.names, map(str, bound.types), strict=True))
+    expression = cache(catalog.expression)
+    for aggregate, function, columns in merges:
+        merged = _merge(function, [quoted(column) for column in columns], types[columns[0]])
+        become(aggregate, deepcopy(expression(merged)))
+    for item in partial["select_list"]:
+        if item["alias"] and types[item["alias"]] == "HUGEINT":
+            become(item, expression(f"NULL::{_PARTIAL_SUM}") | {"child": item | {"alias": ""}})
+    return partial
 
 
 def _merge(function: str, columns: list[str], partial_type: str) -> str:
+    if function == "list":
+        return f"flatten({gathered(columns[0], f'{columns[0]} IS NOT NULL')})"
     if function == "avg":
         # Dividing the sum by the count would round differently from DuckDB's own average.
         state = f"{{'count': sum({columns[1]})::UBIGINT, 'value': coalesce(sum({columns[0]}), 0)::HUGEINT}}"

@@ -1,8 +1,9 @@
 """Turns a user's SQL into a Query: binds it, checks the partition boundary, and settles every order in it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import duckdb
@@ -11,9 +12,10 @@ import pyarrow as pa
 from shardflow.errors import InputError, suggest
 from shardflow.planning.sqlcheck.boundary import result_keys
 from shardflow.planning.sqlcheck.effects import is_repeatable
+from shardflow.planning.sqlcheck.exact_sums import sum_floats_exactly
 from shardflow.planning.sqlcheck.keys import Split
 from shardflow.planning.sqlcheck.operators import columns_read, operators
-from shardflow.planning.sqlcheck.order import Order, study
+from shardflow.planning.sqlcheck.order import SUMS, Order, study
 from shardflow.planning.sqlcheck.scopes import NUMBERED, expose_row
 from shardflow.planning.sqlcheck.ties import break_ties, order_fully, pin_unions
 from shardflow.planning.sqlcheck.tree import ROW, BoundaryError, Node, column, kind, modifier, quoted, walk
@@ -29,11 +31,11 @@ def compile_query(
     sql: str, schemas: Mapping[str, pa.Schema], values: Mapping[str, Any], split: Split | None, *open_inputs: str
 ) -> Query:
     with statement(sql, values, parse) as parsed:
-        query = _compile(parsed.tree, Catalog(parsed.cursor, schemas, open_inputs), split)
+        query = compile_tree(parsed.tree, Catalog(parsed.cursor, schemas, open_inputs), split)
     return replace(query, parameters=parsed.parameters, deterministic=query.deterministic and parsed.is_repeatable)
 
 
-def _compile(tree: Node, catalog: Catalog, split: Split | None) -> Query:
+def compile_tree(tree: Node, catalog: Catalog, split: Split | None) -> Query:
     if split:
         _require_key_columns(catalog, split)
     if ROW in str(tree).lower():
@@ -108,19 +110,33 @@ def _with_keys(tree: Node, bound: Bound, shown: list[int], catalog: Catalog, spl
     return bound, shown
 
 
+def with_exact_sums(tree: Node, bound: Bound, catalog: Catalog) -> tuple[Node, Bound]:
+    if not study(bound.plan, True).float_sums:
+        return tree, bound
+    rewrite = partial(sum_floats_exactly, plan_of=lambda tree: catalog.bind(tree).plan, parse=catalog.expression)
+    return _rewritten(tree, bound, catalog, rewrite)
+
+
+def _rewritten(tree: Node, bound: Bound, catalog: Catalog, rewrite: Callable[[Node], None]) -> tuple[Node, Bound]:
+    """A rewriting only ever makes a query faster, so one that does not fit is dropped."""
+    rewritten = deepcopy(tree)
+    try:
+        rewrite(rewritten)
+        rebound = catalog.bind(rewritten)
+    except duckdb.Error:
+        return tree, bound
+    return (rewritten, replace(rebound, names=bound.names)) if rebound.types == bound.types else (tree, bound)
+
+
 def _settled(tree: Node, bound: Bound, catalog: Catalog, split: Split | None) -> tuple[Node, Bound, Order]:
     """The query with its ties broken, as far as rewriting can break them."""
     order = study(bound.plan, bool(split))
+    if order.float_sums and (order.aggregates & SUMS or (split and split.is_scattered)):
+        tree, bound = with_exact_sums(tree, bound, catalog)
+        order = study(bound.plan, bool(split))
     if not order.is_settled:
-        rewritten = deepcopy(tree)
-        break_ties(rewritten, catalog.inputs, order)
-        try:
-            rebound = catalog.bind(rewritten)
-        except duckdb.Error:
-            pass  # the original still runs correctly, one key at a time
-        else:
-            if rebound.types == bound.types:
-                tree, bound, order = rewritten, replace(rebound, names=bound.names), study(rebound.plan, bool(split))
+        tree, bound = _rewritten(tree, bound, catalog, lambda copy: break_ties(copy, catalog.inputs, order))
+        order = study(bound.plan, bool(split))
     if split and order.unordered_windows:
         raise BoundaryError(
             f"the window of {min(order.unordered_windows)}() has no ORDER BY, and its rows come from a subquery or "

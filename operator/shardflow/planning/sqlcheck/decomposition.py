@@ -1,6 +1,5 @@
 """Recognises a single GROUP BY of aggregates whose partial results merge exactly, and takes it apart."""
 
-from collections import Counter
 from copy import deepcopy
 
 from shardflow.planning.sqlcheck.operators import operators
@@ -9,8 +8,10 @@ from shardflow.planning.sqlcheck.tree import Node, call, column, essence, functi
 
 MERGED_BY = {
     **dict.fromkeys(("count", "count_star", "count_if", "countif", "sum", "avg"), "sum"),
-    **{name: name for name in ("min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "bit_xor")},
+    **{name: name for name in ("min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "bit_xor", "list")},
 }
+_AGGREGATE = "AGGREGATE_AND_GROUP_BY"
+_PARTIAL = "partial "
 # These come back from Arrow as another type, which may sort differently.
 _CHANGED_BY_ARROW = {"ENUM", "UUID", "HUGEINT", "UHUGEINT", "BIGNUM", "BIT", "TIME WITH TIME ZONE", "VARIANT"}
 
@@ -19,32 +20,44 @@ def plain_groups(tree: Node, plan: Node) -> list[str] | None:
     """The columns that a query groups by, if it can be taken apart."""
     found = operators(plan)
     kinds = [kind(operator) for operator in found if kind(operator) not in ("PROJECTION", "FILTER", "ORDER_BY")]
-    if kinds != ["AGGREGATE_AND_GROUP_BY", "GET"] or not _reads_one_table_by_name(tree):
+    if kinds != [_AGGREGATE, "GET"] or not _reads_one_table_by_name(tree):
         return None
     aggregate = next(operator for operator in found if kind(operator) == kinds[0])
     calls, scan = aggregate.get("expressions", []), found[-1]
     if len(aggregate["grouping_sets"]) > 1 or any(kind(group) != "BOUND_REF" for group in aggregate["groups"]):
         return None
-    # An aggregate that the plan has and the text lacks is inside a macro.
-    written = {str(essence(node)): function_name(node) for node in _aggregates(tree)}
-    if Counter(map(function_name, calls)) != Counter(written.values()) or not all(map(_merges_exactly, calls)):
+    if not all(map(_merges_exactly, calls)):
         return None
-    read = [scan["names"][entry["index"]] for entry in scan["column_indexes"]]
-    return list(dict.fromkeys(read[group["index"]] for group in aggregate["groups"]))
+    return list(dict.fromkeys(_column_read(scan, group) for group in aggregate["groups"]))
+
+
+def merges_only_partials(plan: Node) -> bool:
+    """False if an aggregate was left as it stood, as one inside a macro is: it would count groups in place of rows."""
+    found = operators(plan)
+    aggregate = next(operator for operator in found if kind(operator) == _AGGREGATE)
+    return all(
+        any(kind(node) == "BOUND_REF" and _column_read(found[-1], node).startswith(_PARTIAL) for node in walk(call))
+        for call in aggregate.get("expressions", [])
+    )
+
+
+def _column_read(scan: Node, reference: Node) -> str:
+    return str(scan["names"][scan["column_indexes"][reference["index"]]["index"]])
 
 
 def take_apart(tree: Node, groups: list[str]) -> tuple[Node, list[tuple[Node, str, list[str]]]]:
     """The partial query, and each aggregate of `tree` with its function and the partial columns that replace it."""
-    selected, merges = [column(name) for name in groups], []
+    parts: dict[str, Node] = {}
+    merges = []
     for aggregate in _aggregates(tree):
         function, names = function_name(aggregate), []
-        for part in ("sum", "count") if function == "avg" else (function,):
-            names.append(f"partial {len(selected)}")
-            taken = {"arguments": deepcopy(aggregate["arguments"]), "filter": deepcopy(aggregate["filter"])}
-            selected.append(call(part) | taken | {"alias": names[-1]})
+        for name in ("sum", "count") if function == "avg" else (function,):
+            part = call(name) | {"arguments": deepcopy(aggregate["arguments"]), "filter": deepcopy(aggregate["filter"])}
+            names.append(parts.setdefault(str(essence(part)), part | {"alias": f"{_PARTIAL}{len(parts)}"})["alias"])
         merges.append((aggregate, function, names))
+    selected = [*map(column, groups), *parts.values()]
     grouping = {"group_expressions": [], "group_sets": [], "aggregate_handling": "FORCE_AGGREGATES"}
-    partial = tree | grouping | {"select_list": selected, "having": None, "modifiers": []}
+    partial = deepcopy(tree) | grouping | {"select_list": selected, "having": None, "modifiers": []}
     tree["where_clause"] = None
     return partial, merges
 

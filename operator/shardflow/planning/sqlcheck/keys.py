@@ -24,6 +24,7 @@ class Split:
 
     over: tuple[str, ...]
     keys: tuple[str, ...]
+    is_scattered: bool = False  # whether a key's rows may first have to be gathered from many partitions
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ from shardflow.planning.sqlcheck.tree import Node, function_name, kind, walk
 
 # The field of a struct that, as the last sort term, leaves no ties between rows that can be told apart.
 TIE_BREAK = "shardflow_tie"
+# The field of a struct that is gathered in a list whose order makes no difference.
+ANY_ORDER = "shardflow_any_order"
 
 RANKS = {"rank", "dense_rank", "rank_dense", "percent_rank", "cume_dist"}
 # Their meaning is the order itself, so no other order may be put in its place.
@@ -24,6 +26,7 @@ _ORDER_FREE = {
     *("bit_and", "bit_or", "bit_xor", "histogram", "histogram_exact", "approx_count_distinct"),
     *("median", "mad", "quantile", "quantile_cont", "quantile_disc"),
 }
+_SPELT_MANY_WAYS = ("INTERVAL", "TIME WITH TIME ZONE", "VARIANT")
 _STREAMING = {"PROJECTION", "FILTER", "UNNEST", "LIMIT", "SAMPLE", "GET", "DUMMY_SCAN", "EXPRESSION_GET", "CHUNK_GET"}
 
 
@@ -34,9 +37,11 @@ class Order:
     is_split: bool
     keeps_input_order: bool = False
     aggregates: set[str] = field(default_factory=set)  # those that see their rows in no settled order
+    float_sums: bool = False
     constant_sums: set[str] = field(default_factory=set)
     windows: set[str] = field(default_factory=set)
     unordered_windows: set[str] = field(default_factory=set)  # those that count rows but have no ORDER BY at all
+    sorts_by_bytes: bool = True  # no window sorts by a type whose equal values may be spelt differently
     picks_among_ties: bool = False  # DISTINCT ON, ASOF JOIN and collations
     uses_input_order: bool = False
     folds_groups_in_order: bool = False  # which holds only while the groups stay in memory
@@ -75,6 +80,7 @@ class Order:
         if is_order_free(call):
             return
         name, orders = function_name(call), (call.get("order_bys") or {}).get("orders", [])
+        self.float_sums |= name in SUMS
         if call["aggregate_type"] == "DISTINCT":
             settled = len(orders) >= len(call["children"])
         elif orders:
@@ -93,6 +99,9 @@ class Order:
             self.uses_input_order = True
             return True
         for window in windows:
+            self.sorts_by_bytes &= not any(
+                node.get("collation") or node.get("id") in _SPELT_MANY_WAYS for node in walk(window.get("orders"))
+            )
             if not _window_is_settled(window):
                 name = window_name(window)
                 self.windows.add(name)
@@ -127,6 +136,8 @@ def is_order_free(call: Node) -> bool:
     name = function_name(call)
     if name in SUMS:
         return call["arguments"][0]["id"] not in ("FLOAT", "DOUBLE")
+    if name == "list":
+        return any(node.get("first") == ANY_ORDER for node in walk(call["return_type"]))
     return name in _ORDER_FREE
 
 

@@ -8,6 +8,7 @@ from collections.abc import Collection
 from copy import deepcopy
 
 from shardflow.planning.sqlcheck.order import (
+    ANY_ORDER,
     RANKS,
     SEQUENCES,
     SUMS,
@@ -49,7 +50,7 @@ def break_ties(tree: Node, inputs: Collection[str], order: Order) -> None:
     for scope in scopes(tree, inputs):
         nodes = list(scope.own_nodes())
         for node in nodes:
-            if node.get("class") == "FUNCTION" and function_name(node) in order.aggregates:
+            if node.get("class") == "FUNCTION" and function_name(node) in order.aggregates and not _is_gathered(node):
                 _order_aggregate(node, scope)
             if node.get("class") == "FUNCTION" and function_name(node) in order.constant_sums:
                 node["filter"] = node["filter"] or constant(1)  # a filtered sum adds its values one by one
@@ -59,6 +60,9 @@ def break_ties(tree: Node, inputs: Collection[str], order: Order) -> None:
             _order_window(window, windows, scope)
         for window in unsettled:
             _fold_short_frame(window)
+        for window in walk(scope.select["qualify"]) if order.sorts_by_bytes else ():
+            if function_name(window) == "row_number" and any(window is other for other in unsettled):
+                _sort_by_one_term(window)
         distinct, sort = modifier(scope.select, "DISTINCT"), modifier(scope.select, "ORDER")
         if distinct and distinct["distinct_on_targets"] and sort and not _sorts_by_all(sort):
             sort["orders"].append(_tie_break(_identity(scope)))
@@ -95,9 +99,9 @@ def _sorts_by_all(sort: Node) -> bool:
     return len(terms) == 1 and kind(terms[0]) == "STAR" and not (terms[0].get("expr") or terms[0]["exclude_list"])
 
 
-def _tie_break(terms: list[Node]) -> Node:
-    is_one_column = len(terms) == 1 and kind(terms[0]) == "COLUMN_REF"
-    return ascending(call("struct_pack", **{TIE_BREAK: terms[0] if is_one_column else call("row", *terms)}))
+def _tie_break(terms: list[Node], is_one_value: bool = False) -> Node:
+    is_one_value |= len(terms) == 1 and kind(terms[0]) == "COLUMN_REF"
+    return ascending(call("struct_pack", **{TIE_BREAK: terms[0] if is_one_value else call("row", *terms)}))
 
 
 def _is_grouped(scope: Scope) -> bool:
@@ -139,6 +143,10 @@ def _order_aggregate(aggregate: Node, scope: Scope) -> None:
         orders.append(_tie_break(rows + values or [constant(0)]))
 
 
+def _is_gathered(aggregate: Node) -> bool:
+    return any(node.get("name") == ANY_ORDER for node in walk(aggregate["arguments"]))
+
+
 def _has_subquery(scope: Scope) -> bool:
     return any(node.get("class") == "SUBQUERY" for node in scope.own_nodes())
 
@@ -165,6 +173,18 @@ def _order_window(window: Node, windows: list[Node], scope: Scope) -> None:
     elif not (name in _FRAMELESS or _only_row_frame(window) or _is_first_so_far(window)):
         return
     window["orders"].append(_tie_break(_identity(scope)))
+
+
+def _sort_by_one_term(window: Node) -> None:
+    """With one sort term, DuckDB keeps each key's top rows in a heap in place of sorting them all."""
+    if TIE_BREAK not in str(window["orders"]):
+        return
+    terms = []
+    for term in window["orders"]:
+        direction = "DESC" if term["type"] == "DESCENDING" else "ASC"
+        nulls = "FIRST" if "FIRST" in term["null_order"] else "LAST"
+        terms += [term["expression"], constant(f"{direction} NULLS {nulls}")]
+    window["orders"] = [_tie_break([call("create_sort_key", *terms)], is_one_value=True)]
 
 
 def _fold_short_frame(window: Node) -> None:

@@ -74,6 +74,8 @@ def call(name: str, *positional: Node, **named: Node) -> Node:
         "type": "FUNCTION",
         "function_name": name,
         "qualified_name": {"path": [name]},
+        "distinct": False,
+        "filter": None,
         "order_bys": {"type": "ORDER_MODIFIER", "orders": []},
         "arguments": [{"name": label, "expression": value} for label, value in given],
     }
