@@ -87,7 +87,7 @@ def test_a_new_driver_carries_on_the_record():
     assert Counter(e.outcome for e in saved.entries) == {"running": 1, "waiting": 1}
     second.carry_on(datetime.now(UTC) - timedelta(seconds=60), saved)
     second.start(second.queue("a", "task", next(second.jobs)), "other pod")
-    lost, running = second.timeline().entries
+    lost, _, running = second.timeline().entries
     assert (lost.outcome, running.outcome, running.task) == ("lost", "running", lost.task)
     assert running.start >= 60
     assert running.job != lost.job

@@ -16,7 +16,7 @@ from pydantic import Field
 from shardflow.api.base import Model, is_resource_name
 from shardflow.api.runs import ENDED, Failure, RunReport, RunRequest
 from shardflow.errors import InputError, suggest
-from shardflow.execution.timeline import Timeline
+from shardflow.execution.timeline import DRIVER_LOST, Timeline
 from shardflow.store.objects import Store
 
 RUNS, INGESTS = "runs", "ingests"
@@ -114,7 +114,7 @@ class Journal:
         if report and report.started_at and report.phase not in ENDED:
             last_heard = report.started_at + timedelta(seconds=report.makespan_seconds)
             if datetime.now(UTC) - last_heard > SILENCE:
-                failure = Failure(reason="DriverLost", message="its driver stopped without ending it: resume it")
+                failure = Failure(reason=DRIVER_LOST, message="its driver stopped without ending it: resume it")
                 return report.model_copy(update={"phase": "Failed", "failure": failure, "finished_at": last_heard})
         return report
 

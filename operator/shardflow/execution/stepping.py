@@ -47,11 +47,14 @@ class Step:
     retries: Retries = field(default_factory=Retries)
     parallelism: int | None = None
     subject: tuple[str, Kind] = ("", "other")
-    """Its name and kind in the timeline: those of its first tally, which a copy with another tally keeps."""
+    """Its name and kind in the timeline: by default its tally's."""
 
     def __post_init__(self) -> None:
-        if not self.subject[0]:
+        name, kind = self.subject
+        if not name:
             object.__setattr__(self, "subject", self.tally.subject)
+        elif kind == "task" and self.tally.subject != self.subject:  # a copy, for jobs that prepare the task's inputs
+            object.__setattr__(self, "subject", (name, "other"))
 
     def sized_to(self, size: int, partition_size: int) -> AbstractContextManager[None]:
         return self.pool.needing(self.order.group, workers_for(size, partition_size, self.workers))

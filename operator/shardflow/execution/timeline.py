@@ -5,16 +5,17 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import count
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, model_validator
 
 from shardflow.api.base import Model
 from shardflow.store.effort import Effort
 
 MOST_ENTRIES = 40_000
+DRIVER_LOST = "DriverLost"
 
-Kind = Literal["task", "shuffle", "ingest", "publish", "other"]
+Kind = Literal["task", "shuffle", "container", "ingest", "publish", "other"]
 Outcome = Literal["done", "failed", "lost", "cancelled", "running", "waiting"]
 
 
@@ -41,6 +42,15 @@ class Entry(NamedTuple):
     tries: int = 1
     """More than one where a huge run's entries were merged."""
 
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+    @property
+    def measured(self) -> float:
+        """Without the time to reach its worker and start a sandbox."""
+        return self.reading + self.computing + self.shuffling + self.writing
+
 
 class Period(NamedTuple):
     """From when a task, an ingest or a publication could start until it ended."""
@@ -52,12 +62,31 @@ class Period(NamedTuple):
 
 
 class Timeline(Model):
+    model_config = ConfigDict(allow_inf_nan=False)
+
     format: Literal[1] = 1
     seconds: float = 0
     """How far into the run it was saved."""
     names: list[str] = Field(default_factory=lambda: [""])
     periods: list[Period] = Field(default_factory=list)
     entries: list[Entry] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _check_places(self) -> Self:
+        places = {period.task for period in self.periods}.union(*((e.task, e.worker, e.reason) for e in self.entries))
+        if not places <= set(range(len(self.names))):
+            raise ValueError("it refers to a name that it does not list")
+        return self
+
+    def abandoned(self) -> "Timeline":
+        """As it stands once its driver is lost, and with it what the driver had in hand."""
+        names = list(dict.fromkeys([*self.names, DRIVER_LOST]))
+        lost = names.index(DRIVER_LOST)
+        entries = [
+            entry._replace(outcome="lost", reason=lost) if entry.outcome in ("running", "waiting") else entry
+            for entry in self.entries
+        ]
+        return self.model_copy(update={"names": names, "entries": entries})
 
 
 @dataclass(eq=False, slots=True)
@@ -88,16 +117,12 @@ class Recorder:
         self._never_started: set[int] = set()
 
     def carry_on(self, started_at: datetime, earlier: Timeline | None) -> None:
-        """Continues the record of a lost driver. What it had in hand was lost with it."""
+        """Continues the record of a lost driver."""
         self._origin = time.monotonic() - (datetime.now(UTC) - started_at).total_seconds()
         if earlier:
+            earlier = earlier.abandoned()
             self._names = {name: n for n, name in enumerate(earlier.names)}
-            lost = self._name("DriverLost")
-            self._entries = [
-                entry._replace(outcome="lost", reason=lost) if entry.outcome == "running" else entry
-                for entry in earlier.entries
-                if entry.outcome != "waiting"
-            ]
+            self._entries = earlier.entries
             self._periods = {(task, kind): (start, end) for task, kind, start, end in earlier.periods}
             self.jobs = count(1 + max((entry.job for entry in self._entries), default=0))
 
@@ -176,7 +201,7 @@ def _unlikeness(first: Entry, second: Entry) -> tuple[bool, bool, bool, float]:
 
 
 def _merged(first: Entry, second: Entry) -> Entry:
-    longer = max(first, second, key=lambda entry: entry.end - entry.start)
+    longer = max(first, second, key=lambda entry: entry.seconds)
     return longer._replace(
         queued=min(first.queued, second.queued),
         start=min(first.start, second.start),

@@ -24,6 +24,8 @@ from shardflow.execution.units import Unit
 from shardflow.store.cache import Scratch
 from shardflow.store.objects import Store
 
+_WORKER = "Kubernetes Jobs"
+
 
 @dataclass(frozen=True)
 class Index:
@@ -52,7 +54,14 @@ class Containers:
         per_unit = await replace(step, tally=Tally(), order=replace(step.order, group="")).map(listing, 0, 1)
         indexes = [index for own in per_unit for index in own]
         memory: list[int] = []
-        done = iter(await step.retrying(partial(self._try_once, work[0][0], indexes, memory)))
+        number = next(step.tracker.recorder.jobs)
+
+        async def try_once() -> list[Results]:
+            with step.recording(number, "container") as this_try:
+                step.tracker.recorder.start(this_try, _WORKER)
+                return await self._try_once(work[0][0], indexes, memory)
+
+        done = iter(await step.retrying(try_once))
         results = []
         for own, (isolation, record) in zip(per_unit, work, strict=True):
             parts = [next(done) for _ in own]
