@@ -36,7 +36,7 @@ def remote(server, namespace):
         client.apply("files", spec())
         client.apply("tape", spec(TAPE))
         yield client
-        client.remove_namespace()
+        server.as_operator(namespace, "remove_namespace")
 
 
 @pytest.fixture(params=["service", "remote"])

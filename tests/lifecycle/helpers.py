@@ -1,5 +1,6 @@
 """Models, a clock and a real server process for the life-cycle tests."""
 
+import asyncio
 import os
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import time
 import yaml
 
 from shardflow.api.lifecycle import LifecycleSpec
+from shardflow.controller import lifecycle_service
+from shardflow.controller.settings import LifecycleService
 from shardflow.lifecycle.access import namespace_token
 from shardflow.lifecycle.client import Client
 
@@ -64,6 +67,10 @@ class Server:
 
     def admin(self, namespace=None):
         return Client(self.url, ADMIN, namespace)
+
+    def as_operator(self, namespace, operation, **arguments):
+        service = LifecycleService(url=self.url, admin_token=ADMIN)
+        return asyncio.run(lifecycle_service.call(service, namespace, operation, 90, **arguments))
 
     def tenant(self, namespace, **options):
         return Client(self.url, namespace_token(ADMIN, namespace), **options)

@@ -60,6 +60,8 @@ def test_a_life_cycle_from_the_command_line():
     shardflow("lifecycle backup saved")
     shardflow("lifecycle publish files a expire")
     assert shardflow("lifecycle watch files --no-follow --subscription mine").endswith("files a: expire, replica 2\n")
+    assert shardflow("lifecycle watch files --no-follow --subscription late --after 4").startswith("5 ")
+    assert shardflow("lifecycle watch files --no-follow --subscription late") == ""
     shardflow("lifecycle restore saved --yes")
     Path("models.yaml").write_text(Path("models.yaml").read_text().replace("Stored", "Kept"))
     with pytest.raises(InputError, match=r"models\.yaml: .*strand live tokens \(1 on Stored\)"):

@@ -3,6 +3,7 @@ import threading
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from tests.lifecycle.helpers import ADMIN, FILES, Server, places, spec, transitions
@@ -10,7 +11,6 @@ from tests.support import wait_until
 
 from shardflow.errors import StoreError
 from shardflow.lifecycle.access import namespace_token
-from shardflow.lifecycle.client import Client
 from shardflow.lifecycle.net import Refused
 from shardflow.lifecycle.operations import NEEDS_ADMIN
 from shardflow.lifecycle.subscriber import Subscriber
@@ -74,7 +74,7 @@ def test_kill_loses_and_doubles_nothing_and_subscribers_see_one_order(tmp_path):
 def test_timers_and_the_store_survive_a_restart(tmp_path, s3_store, minio):
     server = Server(tmp_path)
     with server, server.admin("a") as admin:
-        admin.register_store(s3_store.url, minio)
+        server.as_operator("a", "store", url=s3_store.url, variables=minio)
         handlers = [{"transition": "expire", "delete": "store://in"}]
         admin.apply("files", spec(FILES.replace("30d", "300ms"), handlers=handlers))
         s3_store.put("in/a", b"x")
@@ -96,7 +96,7 @@ def test_a_damaged_log_takes_down_no_other_namespace_and_can_be_restored(tmp_pat
         assert server.tenant("other").status().head == 0
         with pytest.raises(StoreError, match="not a database"):
             server.tenant("broken", patience=0).status()
-        server.admin("broken").remove_namespace()
+        server.as_operator("broken", "remove_namespace")
         server.admin("broken").restore(tmp_path / "backup")
         assert places(server.tenant("broken"), "a") == {1: "Created"}
 
@@ -158,14 +158,15 @@ def test_cloud_events_in_every_mode(server, remote, namespace):
 
 def test_the_operator_is_woken_for_run_orders_and_metrics_show_them(server, remote, namespace):
     remote.apply("files", spec(handlers=[{"transition": "create", "workflow": "index"}]))
-    with Client(server.url, ADMIN) as operator, ThreadPoolExecutor() as threads:
-        waiting = threads.submit(operator.await_orders, operator.await_orders(seconds=0).version, 60)
+    orders = partial(server.as_operator, "", "orders")
+    with ThreadPoolExecutor() as threads:
+        waiting = threads.submit(orders, seen=orders(seconds=0)["version"], seconds=60)
         remote.create("files", "private-name")
-        (order,) = waiting.result(timeout=20).by_namespace[namespace]
+        (order,) = waiting.result(timeout=20)["byNamespace"][namespace]
         Subscriber(remote, "private-name")
         with urllib.request.urlopen(f"{server.url}/metrics") as response:
             metrics = response.read().decode()
         assert f'shardflow_lifecycle_queued_runs{{tenant="{namespace}"}} 1.0' in metrics
         assert "private-name" not in metrics
-        remote.finish_order(order.run)
-        assert namespace not in operator.await_orders(seconds=0).by_namespace
+        remote.finish_order(order["run"])
+        assert namespace not in orders(seconds=0)["byNamespace"]

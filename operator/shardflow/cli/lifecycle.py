@@ -107,7 +107,8 @@ def watch(after: int | None, subscription: str | None, follow: bool, output: str
     check_selection(lifecycles, selection := Selection.parse(wanted, "watch"))
     from_oldest = after == 0 or (after is None and not follow)
     if subscription:
-        start: int | None = after or lifecycles.subscribe(subscription, replay=from_oldest)
+        kept = lifecycles.subscribe(subscription, replay=from_oldest or bool(after))
+        start: int | None = after or kept
     else:
         start = None if from_oldest else after or lifecycles.status().head
     with suppress(KeyboardInterrupt), kept_up(workspace, lifecycles, announce if follow else None):

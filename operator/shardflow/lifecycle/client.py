@@ -19,7 +19,7 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from shardflow.errors import InputError, StoreError
 from shardflow.lifecycle.access import NAMESPACE_HEADER
-from shardflow.lifecycle.messages import Event, Orders, Page, Publication, Selection
+from shardflow.lifecycle.messages import Event, Page, Publication, Selection
 from shardflow.lifecycle.net import Refused
 from shardflow.lifecycle.publisher import Publisher
 from shardflow.lifecycle.service import Service
@@ -111,18 +111,6 @@ class Client(Publisher):
         """Needs the admin token."""
         with backup.open("rb") as file, self._request("PUT", "backup", file) as response:
             response.read()
-
-    def register_store(self, url: str, variables: dict[str, str]) -> None:
-        """Admin: gives the namespace's s3:// store and its AWS_* variables to the feed, handlers and collectors."""
-        self._post("store", {"url": url, "variables": variables})
-
-    def remove_namespace(self) -> None:
-        """Admin: deletes the namespace's log and credentials."""
-        self._post("remove_namespace", {})
-
-    def await_orders(self, seen: str = "", seconds: float = 20) -> Orders:
-        """Admin: every namespace's due runs, as soon as their version differs from `seen`, or after `seconds`."""
-        return Orders.model_validate_json(self._post("orders", {"seen": seen, "seconds": seconds}))
 
     def close(self) -> None:
         while self._idle:
