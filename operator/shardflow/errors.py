@@ -1,10 +1,16 @@
 """Errors whose message is meant for the user, so that no interface shows them with a traceback."""
 
+import operator
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from heapq import nlargest
+from itertools import takewhile
 
 _MOST_NAMES_LISTED = 20
+_MOST_NAMES_COMPARED = 200
+_LONGEST_NAME_COMPARED = 300
+_LONGEST_MESSAGE = 8000
 
 
 class ShardflowError(Exception):
@@ -13,6 +19,11 @@ class ShardflowError(Exception):
 
 class InputError(ShardflowError):
     """A manifest, file or argument is wrong. Trying again cannot help; the message names the place and the fix."""
+
+    def __init__(self, message: str) -> None:
+        """It may quote a value of any size. The place stands at its start, and the fix at its end."""
+        half = _LONGEST_MESSAGE // 2
+        super().__init__(message if len(message) <= _LONGEST_MESSAGE else f"{message[: half - 1]}…{message[-half:]}")
 
 
 class StoreError(ShardflowError):
@@ -31,9 +42,18 @@ def one_line(error: Exception) -> str:
 def suggest(wrong: str, known: Iterable[str]) -> str:
     """The end of an error message about an unknown name: the nearest known one, or else the choices."""
     by_lower_case = {name.lower(): name for name in known}
-    if nearest := get_close_matches(wrong.lower(), by_lower_case, n=1):
+    wrong = wrong[:_LONGEST_NAME_COMPARED].lower()
+    # Comparing is slow, so among many names only those that start or end most alike take part.
+    likely = list(by_lower_case)
+    if len(likely) > _MOST_NAMES_COMPARED:
+        likely = nlargest(_MOST_NAMES_COMPARED, likely, key=lambda name: _shared_ends(name, wrong))
+    if nearest := get_close_matches(wrong, likely, n=1):
         return f"did you mean '{by_lower_case[nearest[0]]}'?"
     names = sorted(by_lower_case.values())
     if not names:
         return "there are none"
     return "choose from " + ", ".join(names[:_MOST_NAMES_LISTED]) + (", …" if len(names) > _MOST_NAMES_LISTED else "")
+
+
+def _shared_ends(one: str, other: str) -> int:
+    return sum(sum(takewhile(bool, map(operator.eq, one[::way], other[::way]))) for way in (1, -1))

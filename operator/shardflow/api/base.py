@@ -12,7 +12,10 @@ from shardflow.errors import InputError, suggest
 
 GROUP = "shardflow.io"
 VERSION = "v1alpha1"
+DEEPEST_NESTING = 64
+
 _MOST_ERRORS_SHOWN = 10
+_MOST_ERRORS_READ = 100_000
 
 
 def is_resource_name(name: str) -> bool:
@@ -47,6 +50,20 @@ def require_distinct(names: Iterable[str], what: str) -> None:
         seen.add(name.lower())
 
 
+def is_nested_beyond(value: object, depth: int) -> bool:
+    """Goes level by level, since recursion is what a deep value would exhaust."""
+    level: list[Any] = [[value]]
+    for _ in range(depth + 1):
+        inner = (child for each in level for child in (each.values() if isinstance(each, dict) else each))
+        if not (level := [child for child in inner if isinstance(child, dict | list | tuple)]):
+            return False
+    return True
+
+
+def field_path(steps: Iterable[int | str]) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
+
+
 class Model(BaseModel):
     model_config = ConfigDict(
         alias_generator=to_camel,
@@ -63,8 +80,12 @@ class Model(BaseModel):
         try:
             return cls.model_validate(document)
         except ValidationError as error:
-            problems = [_describe(problem, where) for problem in error.errors()[:_MOST_ERRORS_SHOWN]]
+            if (count := error.error_count()) > _MOST_ERRORS_READ:
+                raise InputError(f"{where}: {count:,} values are wrong: validate a shorter one to see why") from None
+            problems = [_describe(problem, where) for problem in error.errors(include_url=False)[:_MOST_ERRORS_SHOWN]]
             raise InputError("\n".join(problems)) from None
+        except UnicodeEncodeError as error:  # pydantic cannot quote it in a message
+            raise InputError(f"{where}: {error.object!a} holds bytes that are not UTF-8: retype it") from None
 
     def document(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
@@ -72,6 +93,13 @@ class Model(BaseModel):
 
 class Spec(Model):
     """A part of a manifest. A field it does not know is a mistake, never ignored."""
+
+    @classmethod
+    def parse(cls, document: object, where: str) -> Self:
+        """What Kubernetes hands over has been through no file's checks."""
+        if is_nested_beyond(document, DEEPEST_NESTING):
+            raise InputError(f"{where}: a manifest may be nested {DEEPEST_NESTING} deep: simplify it")
+        return super().parse(document, where)
 
     @model_validator(mode="before")
     @classmethod
@@ -114,7 +142,7 @@ class Resource(Spec):
 
 
 def _describe(problem: Any, where: str) -> str:
-    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in problem["loc"]).lstrip(".")
+    path = field_path(problem["loc"])
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "missing":
         message = "this field is required"

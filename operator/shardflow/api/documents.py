@@ -5,29 +5,45 @@ from typing import Any
 
 import yaml
 
-from shardflow.errors import InputError
+from shardflow.api.base import DEEPEST_NESTING
+from shardflow.errors import InputError, one_line
 
 LARGEST_FILE = 16 << 20
-DEEPEST_NESTING = 64
 MOST_VALUES = 1_000_000
+
+_LONGEST_NUMBER = 1000
+_SCALAR_KINDS = ("str", "int", "float", "bool", "null", "timestamp")
 
 
 class _Loader(yaml.CSafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
                 if key.value in seen:
-                    raise yaml.MarkedYAMLError(
-                        problem=f"'{key.value}' is given twice: keep one", problem_mark=key.start_mark
-                    )
+                    raise _problem(f"'{key.value}' is given twice: keep one", key)
                 seen.add(key.value)
                 key.tag = "tag:yaml.org,2002:str"  # a parameter may be called n or on
         return super().construct_mapping(node, deep)
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
-        is_clock_time = node.tag.endswith((":int", ":float")) and ":" in node.value
-        return node.value if is_clock_time or node.tag.endswith(":timestamp") else super().construct_object(node, deep)
+        """Makes only what JSON can hold."""
+        kind = node.tag.removeprefix("tag:yaml.org,2002:")
+        if kind not in (_SCALAR_KINDS if isinstance(node, yaml.ScalarNode) else ("map", "seq")):
+            raise _problem(f"YAML reads this as '{kind}', which a manifest cannot hold: write text in quotes", node)
+        is_number = kind in ("int", "float")
+        if kind == "timestamp" or (is_number and ":" in node.value):  # a date or a time of day
+            return node.value
+        if is_number and len(node.value) > _LONGEST_NUMBER:
+            raise _problem("this is too long for a number: put it in quotes", node)
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError):
+            raise _problem(f"this is not a valid {kind}: put text in quotes, without a tag", node) from None
+
+
+def _problem(message: str, node: yaml.Node) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=message, problem_mark=node.start_mark)
 
 
 def read_documents(path: Path) -> list[Any]:
@@ -45,8 +61,8 @@ def read_documents(path: Path) -> list[Any]:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line}: {error.problem} {error.context or ''}".rstrip()) from None
-    except (yaml.YAMLError, ValueError, TypeError, KeyError) as error:
-        raise InputError(f"{path} is not YAML text: {' '.join(str(error).split())}") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not YAML text: {one_line(error)}") from None
 
 
 def _require_proportion(content: bytes, path: Path) -> None:

@@ -26,7 +26,8 @@ def _check_label(label: str) -> str:
 
 def _check_location(location: str) -> str:
     scheme, found, rest = location.partition("://")
-    if not location or (found and (scheme not in ("s3", "store") or {"", ".", ".."} & {*rest.rstrip("/").split("/")})):
+    is_bad_url = found and (scheme not in ("s3", "store") or {"", ".", ".."} & {*rest.rstrip("/").split("/")})
+    if not location or "\0" in location or is_bad_url:
         raise ValueError(f"'{location}' is not a location: write store://PREFIX, s3://BUCKET/PREFIX or a folder")
     return location.rstrip("/") or location
 

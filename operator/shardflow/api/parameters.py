@@ -54,6 +54,8 @@ class Parameter(Spec):
     def convert(self, value: Any, is_text: bool = False) -> Any:
         """`value` as this type. Only text from a command line is parsed as JSON."""
         try:
+            if isinstance(value, str):
+                value.encode()  # a command line may hold bytes that are no text
             if self.type == "json" and isinstance(value, str) and is_text:
                 return _adapter("json").validate_json(value)
             if self.type in ("date", "timestamp") and isinstance(value, str):

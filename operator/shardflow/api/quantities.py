@@ -13,6 +13,9 @@ _BYTES = {"": 1} | {
     for suffix, base in (("", 1000), ("i", 1024))
 }
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+# More means "no limit", and would overflow a date, a wait or a 64-bit count.
+_LONGEST_SECONDS = 200 * 365 * 86400
+_MOST_BYTES = 1 << 56
 _DURATION_TERM = rf"({_NUMBER})(ms|s|m|h|d)"
 
 
@@ -20,13 +23,14 @@ def size_in_bytes(size: str | int) -> int:
     match = re.fullmatch(rf"({_NUMBER}) ?([kmgt]i?)?b?", str(size).lower(), re.ASCII)
     if not match or (count := int(Decimal(match[1]) * _BYTES[match[2] or ""])) < 1:
         raise ValueError(f"'{size}' is not a size: write one like 512Ki, 64Mi or 2Gi")
-    return count
+    return min(count, _MOST_BYTES)
 
 
 def duration_in_seconds(duration: str) -> float:
     if not re.fullmatch(f"(?:{_DURATION_TERM}){{1,5}}", duration, re.ASCII):
         raise ValueError(f"'{duration}' is not a duration: write one like 30s, 10m, 1h30m or 7d")
-    return sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_DURATION_TERM, duration))
+    terms = re.findall(_DURATION_TERM, duration)
+    return min(sum(float(count) * _SECONDS[unit] for count, unit in terms), _LONGEST_SECONDS)
 
 
 def format_size(count: float) -> str:

@@ -12,6 +12,8 @@ from shardflow.api.stream import OBJECT_RETRIES, Stream, WorkerGroup
 from shardflow.api.task import Resources, Task
 
 MOST_TASKS = 20_000
+_LONGEST_SCHEDULE = 1000
+_LONGEST_ZONE = 100
 WriteMode = Literal["replace", "append", "replaceWhere"]
 
 
@@ -111,7 +113,9 @@ class Trigger(Spec):
     def _check_schedule(cls, schedule: str | None) -> str | None:
         from croniter import croniter
 
-        if schedule is not None and (len(schedule.split()) not in (1, 5) or not croniter.is_valid(schedule)):
+        if schedule is None:
+            return None
+        if len(schedule) > _LONGEST_SCHEDULE or len(schedule.split()) not in (1, 5) or not croniter.is_valid(schedule):
             raise ValueError(f"'{schedule}' is not a cron expression: write five fields, such as '30 2 * * *'")
         return schedule
 
@@ -119,7 +123,7 @@ class Trigger(Spec):
     @classmethod
     def _check_zone(cls, zone: str) -> str:
         try:
-            ZoneInfo(zone)
+            ZoneInfo(zone if len(zone) <= _LONGEST_ZONE else "")
         except (KeyError, ValueError, OSError):
             raise ValueError(f"'{zone}' is not a time zone: write one like Europe/Berlin") from None
         return zone

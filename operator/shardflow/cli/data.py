@@ -185,7 +185,7 @@ def gc(keep: int | None, grace: str, dry_run: bool) -> None:
 
     try:
         wait = timedelta(seconds=duration_in_seconds(grace))
-    except (ValueError, OverflowError) as error:
+    except ValueError as error:
         raise InputError(f"--grace: {error}") from None
     garbage = data.collect_garbage(options.workspace(), keep, wait, dry_run)
     size = format_size(sum(entry.size for entry in garbage))

@@ -18,7 +18,7 @@ from kubernetes.aio.client import ApiClient, Configuration
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from shardflow.controller.children import OWNER_LABEL
-from shardflow.controller.kube import JOBS, PODS, Api, Kube
+from shardflow.controller.kube import JOBS, PODS, Api, Kube, allow_deepest_json
 from shardflow.controller.manager import LOOP_TYPES, Manager
 from shardflow.controller.resource_loop import ResourceLoop
 from shardflow.controller.settings import Settings
@@ -77,6 +77,7 @@ async def _serve_http(manager: Manager) -> web.AppRunner:
 
 
 async def main() -> None:
+    allow_deepest_json()
     settings = Settings.from_environment(os.environ)
     configuration = Configuration()
     config.load_incluster_config(configuration)

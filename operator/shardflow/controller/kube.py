@@ -1,6 +1,7 @@
 """The few Kubernetes API calls the operator makes, on plain JSON objects."""
 
 import json
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
@@ -13,6 +14,7 @@ from shardflow.api.crds import Kind
 Object = dict[str, Any]
 
 _TIMEOUT = 20
+_DEEPEST_JSON = 10_000  # that the API server accepts
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
@@ -118,6 +120,14 @@ class Kube:
                 message = json.loads(content)["message"]
             raise ApiError(response.status, message)
         return content
+
+
+def allow_deepest_json() -> None:
+    """A resource must be read before it can be refused, or one would stop the watch and the listing for all.
+
+    kopf copies each body, which takes two calls for every level.
+    """
+    sys.setrecursionlimit(2 * _DEEPEST_JSON + sys.getrecursionlimit())
 
 
 def name_of(thing: Object) -> str:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
 
+from shardflow.api.base import is_nested_beyond
 from shardflow.api.lifecycle import CREATE, Limit, Transition
 from shardflow.api.quantities import duration_in_seconds
 from shardflow.lifecycle.log import Log, head, record_problem
@@ -42,13 +43,7 @@ def encode(value: object) -> str:
 
 def _too_deep(attributes: object, text: str) -> bool:
     """Attributes that could be stored but not parsed within a page of events would stop every subscriber."""
-    level: list[Any] = [attributes] if text.count("[") + text.count("{") > _DEEPEST else []
-    for _ in range(_DEEPEST):
-        if not level:
-            break
-        inner = (value for each in level for value in (each.values() if isinstance(each, dict) else each))
-        level = [value for value in inner if isinstance(value, dict | list | tuple)]
-    return bool(level)
+    return text.count("[") + text.count("{") > _DEEPEST and is_nested_beyond(attributes, _DEEPEST)
 
 
 def decode_marking(text: str) -> Marking:

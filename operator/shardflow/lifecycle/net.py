@@ -1,8 +1,9 @@
 """The firing rule: how one transition changes one item's tokens. It reads no clock and does no I/O."""
 
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from shardflow.api.lifecycle import CREATED, TERMINATED, LifecycleSpec, Transition
@@ -84,14 +85,12 @@ def first_marking(now: float) -> Marking:
 
 def heirs(taken: Sequence[str], targets: Sequence[str]) -> list[int | None]:
     """For each target, which taken token goes there (None: a new replica). One that can stay on its place does."""
-    free = list(range(len(taken)))
-    found: list[int | None] = []
-    for place in targets:
-        staying = next((index for index in free if taken[index] == place), None)
-        found.append(staying)
-        if staying is not None:
-            free.remove(staying)
-    return [free.pop(0) if index is None and free else index for index in found]
+    waiting: dict[str, deque[int]] = defaultdict(deque)
+    for index, place in enumerate(taken):
+        waiting[place].append(index)
+    staying = [waiting[place].popleft() if waiting[place] else None for place in targets]
+    moving = iter(sorted(chain.from_iterable(waiting.values())))
+    return [next(moving, None) if index is None else index for index in staying]
 
 
 def retag(transition: Transition, tags: tuple[str, ...]) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 from pydantic import ValidationError, validate_call
 from pydantic_core import PydanticSerializationError
 
+from shardflow.api.base import field_path
 from shardflow.lifecycle.net import Refused
 
 P = ParamSpec("P")
@@ -44,6 +45,5 @@ def admin_operation(method: Callable[P, R]) -> Callable[P, R]:
 def _describe(method: Callable[..., object], problem: Any) -> str:
     first, *rest = problem["loc"] or ["arguments"]
     name = method.__code__.co_varnames[first] if isinstance(first, int) else first
-    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in rest)
     message = "must not hold control characters" if "\\x00" in problem["msg"] else problem["msg"]
-    return f"{name}{path}: {message.removeprefix('Value error, ')}"
+    return f"{field_path([name, *rest])}: {message.removeprefix('Value error, ')}"

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
+from xml.parsers import expat
 
 from shardflow.api.base import GROUP, VERSION
 from shardflow.api.lifecycle import CREATED, TERMINATED, LifecycleModel
@@ -13,23 +14,47 @@ from shardflow.lifecycle.placenet import PlaceNet, Step
 MOST_BYTES = 16 << 20
 _GRAMMAR = "http://www.pnml.org/version-2009/grammar"
 _MOST_WEIGHT_IN_A_MODEL = 1000
-
-
-class _Builder(ElementTree.TreeBuilder):
-    def doctype(self, name: str, pubid: str, system: str) -> None:
-        raise ElementTree.ParseError("a DOCTYPE is not allowed")
+_MOST_ELEMENTS = 1_000_000
+_DEEPEST = 200
 
 
 def read_pnml(content: bytes, where: str) -> PlaceNet:
     try:
         if len(content) > MOST_BYTES:
             raise ValueError(f"it is larger than {MOST_BYTES >> 20} MiB")
-        nets = ElementTree.fromstring(content, ElementTree.XMLParser(target=_Builder())).findall("{*}net")
+        nets = _parse(content).findall("net")
         if len(nets) != 1:
             raise ValueError(f"it holds {len(nets)} nets, and must hold one")
         return _read_net(nets[0])
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
+    except (expat.ExpatError, ValueError, LookupError) as error:
         raise InputError(f"{where}: cannot read this as a PNML place/transition net: {error}") from None
+
+
+def _parse(content: bytes) -> Element:
+    """Without namespaces: tools disagree on them, and a long one would be copied into the name of every element."""
+    builder, elements, depth = ElementTree.TreeBuilder(), 0, 0
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal elements, depth
+        elements, depth = elements + 1, depth + 1
+        if elements > _MOST_ELEMENTS or depth > _DEEPEST:
+            raise ValueError(f"it has more than {_MOST_ELEMENTS:,} elements, or is nested more than {_DEEPEST} deep")
+        builder.start(tag.rpartition(":")[2], attributes)
+
+    def end(tag: str) -> None:
+        nonlocal depth
+        depth -= 1
+        builder.end(tag.rpartition(":")[2])
+
+    def refuse_doctype(*_: object) -> None:
+        raise ValueError("a DOCTYPE is not allowed")
+
+    parser = expat.ParserCreate()
+    parser.buffer_text = True
+    parser.StartElementHandler, parser.EndElementHandler, parser.CharacterDataHandler = start, end, builder.data
+    parser.StartDoctypeDeclHandler = refuse_doctype
+    parser.Parse(content, True)
+    return builder.close()
 
 
 def _read_net(net: Element) -> PlaceNet:
@@ -61,9 +86,7 @@ def _read_net(net: Element) -> PlaceNet:
     return PlaceNet(
         {name: _number(place, "initialMarking", 0) for name, place in by_name.items()},
         tuple(Step(name, takes[key], puts[key]) for key, name in transition_names.items()),
-        frozenset(
-            name for name, place in by_name.items() if place.find("{*}toolspecific[@tool='shardflow']") is not None
-        ),
+        frozenset(name for name, place in by_name.items() if place.find("toolspecific[@tool='shardflow']") is not None),
     )
 
 
@@ -71,13 +94,13 @@ def _nodes(net: Element, tag: str) -> Iterator[Element]:
     """Those on the net's pages, and not the namesakes that other tools keep in their own sections."""
     pages = [net]
     for page in pages:
-        pages += page.findall("{*}page")
-        yield from page.findall("{*}" + tag)
+        pages += page.findall("page")
+        yield from page.findall(tag)
 
 
 def _names(nodes: list[Element]) -> dict[str, str]:
     """By id: the names, or the ids again if names would be ambiguous."""
-    names = {node.get("id", ""): (node.findtext("{*}name/{*}text") or node.get("id", "")).strip() for node in nodes}
+    names = {node.get("id", ""): (node.findtext("name/text") or node.get("id", "")).strip() for node in nodes}
     return names if len(set(names.values())) == len(names) else {key: key for key in names}
 
 
@@ -90,14 +113,14 @@ def _resolve(node: str | None, references: dict[str | None, str | None]) -> str:
 
 
 def _arc_type(arc: Element) -> str:
-    labels = [child for tag in ("type", "arctype") for child in arc.findall("{*}" + tag)]
+    labels = [child for tag in ("type", "arctype") for child in arc.findall(tag)]
     return arc.get("type") or next((e.get("value") or "".join(e.itertext()).strip() for e in labels), "normal")
 
 
 def _number(node: Element, label: str, default: int) -> int:
-    if node.find("{*}" + label) is None:
+    if node.find(label) is None:
         return default
-    text = (node.findtext("{*}" + label + "/{*}text") or "").strip()
+    text = (node.findtext(f"{label}/text") or "").strip()
     if not text.isdecimal() or len(text) > 18:
         raise ValueError(f"the {label} of '{node.get('id')}' is not a count")
     return int(text)

@@ -8,6 +8,7 @@ from shardflow.lifecycle.placenet import PlaceNet, Step
 
 Counts = tuple[int, ...]
 MOST_CELLS = 20_000_000  # of eight bytes each
+_EDGES_BETWEEN_CHECKS = 256
 
 
 class OutOfBudget(Exception):
@@ -93,6 +94,8 @@ class StateSpace:
             self.states.append(target)
             self.parents.append((source, name))
             self.incoming.append([])
+            self.check_budget()
+        elif not self.edges % _EDGES_BETWEEN_CHECKS:
             self.check_budget()
         self.incoming[number].append((source, sure))
         self.edges += 1

@@ -152,7 +152,8 @@ class _Verification:
             goal.always = True
             return
         possible = space.reaching(targets)
-        columns = [self.exact.places.index(place) for place in space.places]
+        column_of = {place: column for column, place in enumerate(self.exact.places)}
+        columns = [column_of[place] for place in space.places]
         for number, state in enumerate(self.exact.states):
             if space.numbers[space.capped(state[column] for column in columns)] not in possible:
                 goal.always, goal.lost_at = False, number

@@ -1,6 +1,7 @@
 """Which runs a `run` command stands for."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from graphlib import CycleError, TopologicalSorter
@@ -21,20 +22,18 @@ def workflows_to_run(workflows: Mapping[str, WorkflowSpec], only: Sequence[str] 
         if name not in workflows:
             raise InputError(f"unknown workflow '{name}': {suggest(name, workflows)}")
     calls = {name: called_workflows(spec, workflows.get) for name, spec in workflows.items()}
-    roots = [name for name in workflows if not any(name in calls[other] for other in workflows if other != name)]
-    chosen = (
-        list(only)
-        or [n for n, spec in workflows.items() if spec.run_on_apply and n in roots]
-        or roots
-        or list(workflows)
-    )
-    written = {name: {output.dataset for output in workflows[name].outputs.values()} for name in chosen}
-    reads = {name: input_datasets(workflows[name], calls[name]) for name in chosen}
-    needs = {n: [other for other in chosen if other != n and not written[other].isdisjoint(reads[n])] for n in chosen}
+    called = {other for name, others in calls.items() for other in others if other != name}
+    roots = [name for name in workflows if name not in called]
+    chosen = list(only) or [name for name in roots if workflows[name].run_on_apply] or roots or list(workflows)
+    writers = defaultdict(list)
+    for name in chosen:
+        for output in workflows[name].outputs.values():
+            writers[output.dataset].append(name)
+    sorter: TopologicalSorter[str] = TopologicalSorter({name: [] for name in chosen})
+    for name in chosen:
+        read = input_datasets(workflows[name], calls[name])
+        sorter.add(name, *(writer for dataset in read for writer in writers[dataset] if writer != name))
     try:
-        sorter = TopologicalSorter({name: [] for name in chosen})
-        for name, needed in needs.items():
-            sorter.add(name, *needed)
         return list(sorter.static_order())
     except CycleError:
         return chosen
@@ -52,7 +51,7 @@ def parameter_sets(given: Mapping[str, Any], each: Mapping[str, str]) -> list[di
 
 def _values(name: str, text: str) -> list[str]:
     first, dots, last = text.partition("..")
-    if not dots:
+    if not dots or ("," in text and not re.match("-?[0-9]", text)):  # such as ../a,../b
         return text.split(",")
     try:
         if first.lstrip("-").isdigit() and not _is_compact_date(first):

@@ -20,11 +20,13 @@ from shardflow.sql.connection import Cursor, cleaned, session, set_parameters
 
 _MOST_CHARACTERS = 100_000
 _MOST_EXPRESSIONS = 50_000
+_MOST_TOKENS = 200_000
 _DEEPEST_BRACKETS = 40
 _TOO_DEEP = "the query is nested too deeply; compute parts of it in CTEs or in tasks of their own"
 
 _NOT_JSON = re.compile(r'"value":(-?(?:NAN|INF))')  # how DuckDB writes these FLOAT constants
-_QUOTED_OR_BRACKET = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|[][(){}]""")
+_TOO_REPETITIVE = "the query repeats its aliases, nested macros or CASE operands too often; compute them in a CTE"
+_STRUCTURE = re.compile(rb"[][(){}]|(?:case|when|end)(?![\w$])", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ def parse(cursor: Cursor, sql: str) -> Node:
     refuse_side_effects(tree)
     # Listing the macros is slow, so it waits until they could matter.
     if all(expanded_size(tree, test, {}) > _MOST_EXPRESSIONS for test in (bool, lambda name: name in _macros())):
-        raise BoundaryError("the query repeats its aliases or nested macros too often; compute them in a CTE")
+        raise BoundaryError(_TOO_REPETITIVE)
     return tree
 
 
@@ -109,11 +111,32 @@ def _refuse_oversized(sql: str) -> None:
         raise BoundaryError(f"the query is longer than {_MOST_CHARACTERS:,} characters; pass long lists as inputs")
     if found := re.search(f'[\0\ud800-\udfff]|{RESERVED_PREFIX}|{NUMBERED}"', sql, re.IGNORECASE):
         raise BoundaryError(f"the query may not contain {found[0]!r}; remove it{_place(sql, found.start())}")
+    text = sql.encode()
+    marks = [word[0].lower() if (word := _STRUCTURE.match(text, at)) else b"" for at, _ in duckdb.tokenize(sql)]
     depth = 0
-    for token in _QUOTED_OR_BRACKET.findall(sql):
-        depth = max(0, depth + (token in "([{") - (token in ")]}"))
+    for mark in marks:
+        depth = max(0, depth + (mark in (b"(", b"[", b"{")) - (mark in (b")", b"]", b"}")))
         if depth > _DEEPEST_BRACKETS:
             raise BoundaryError(_TOO_DEEP)
+    _refuse_copied_operands(marks)
+
+
+def _refuse_copied_operands(marks: list[bytes]) -> None:
+    """The parser copies the x of `CASE x WHEN` for every WHEN, before there is a tree to measure."""
+    size = 0
+    cases: list[tuple[int, int | None]] = []  # where each open one starts, and the size of its operand
+    for mark in marks:
+        size += 1
+        if mark == b"case":
+            cases.append((size, None))
+        elif mark == b"end" and cases:
+            cases.pop()
+        elif mark == b"when" and cases:
+            start, operand = cases[-1]
+            cases[-1] = start, size - start - 1 if operand is None else operand
+            size += operand or 0
+        if size > _MOST_TOKENS:
+            raise BoundaryError(_TOO_REPETITIVE)
 
 
 def _place(sql: str, position: int | str | None) -> str:

@@ -36,6 +36,9 @@ def validate(workspace: Workspace, manifests: Manifests, parameters: Mapping[str
             _check_source(spec)
         except InputError as error:
             raise InputError(f"{manifests.where('CollectionalDataset', name)}: {error}") from None
+    declared = {name for spec in manifests.workflows.values() for name in spec.parameters}
+    for name in parameters.keys() - declared:
+        raise InputError(f"unknown parameter '{name}': {suggest(name, declared)}")
     written = {output.dataset for spec in manifests.workflows.values() for output in spec.outputs.values()}
     for name, workflow in manifests.workflows.items():
         request = workspace.request(manifests, name, RunOptions())

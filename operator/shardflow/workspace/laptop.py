@@ -115,6 +115,8 @@ class Laptop(Workspace):
 def absolute(document: Document, path: str, is_code: bool = False) -> str:
     """A path or template in a manifest, as seen from anywhere."""
     folder = escape(str(document.path.resolve().parent))
+    if "\0" in path:
+        raise InputError(f"{document.where}: {path!r} is not a path: remove the NUL")
     template = os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
     # After a wildcard the final slash counts: `{shop}/` is the files below each folder.
     return template + "/" * (path.endswith("/") and parse(template).literal is None)

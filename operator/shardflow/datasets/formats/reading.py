@@ -247,11 +247,13 @@ def _captures(request: _Request) -> dict[str, tuple[pa.Array, Typed]]:
     options = request.options.model_copy(update={"decimal": None}) if request.options.decimal else request.options
     texts = request.file.captures
     for name, text in zip(respell(list(texts), request.known), texts.values(), strict=True):
-        cell = one_cell(text.encode()).view(pa.string())
         try:
+            cell = one_cell(text.encode()).view(pa.string())
             captures[name] = cell, _read_cells(cell, request.types.get(name.lower()), options)
         except Misfit as error:
             raise request.error("its path", name, error) from None
+        except UnicodeError:
+            raise request.error("its path", name, f"{text!a} holds bytes that are not UTF-8: retype it") from None
     return captures
 
 
