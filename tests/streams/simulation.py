@@ -36,6 +36,7 @@ class Outcome:
     seconds: float = 0
     results: Counter[int] = field(default_factory=Counter)
     """How often the dispatcher passed on each object's result."""
+    finished_at: dict[int, float] = field(default_factory=dict)
     steps_run: Counter[tuple[int, int]] = field(default_factory=Counter)
     gifts: list[tuple[str, str, list[int]]] = field(default_factory=list)
     """Of each migration: the donor, the thief and the step that each object had reached."""
@@ -74,10 +75,13 @@ class Simulation:
         if self._schedulers.pop(name, None):
             self.after(noticed_after, notice)
 
-    def run(self, costs: Sequence[Sequence[float]], size: int = 0, patience: float = 1e5) -> Outcome:
-        """One burst, given the seconds that each step of each object takes."""
+    def run(self, costs: Sequence[Sequence[float]], size: int = 0, patience: float = 1e5, bursts: int = 1) -> Outcome:
+        """Given the seconds that each step of each object takes. The bursts are equal, and come at once."""
         self._costs, data = costs, bytes(size)
-        objects = (ActiveObject(n, (0, 0), "plan", len(steps), data=data) for n, steps in enumerate(costs))
+        objects = (
+            ActiveObject(n, (0, n * bursts // len(costs)), "plan", len(steps), data=data)
+            for n, steps in enumerate(costs)
+        )
         self.dispatcher.submit(objects, _MOST_LOSSES)
         self._keep_dispatching()
         while len(self.dispatcher) and self._now < patience:
@@ -109,6 +113,7 @@ class Simulation:
                     self._post(DISPATCHER, effect)
                 elif isinstance(effect, Finished):
                     self.outcome.results.update(effect.ids)
+                    self.outcome.finished_at |= dict.fromkeys(effect.ids, self._now)
         elif scheduler := self._schedulers.get(to):
             for instruction in scheduler.handle(event, self._now, sender):
                 self._take_turn(to, instruction) if isinstance(instruction, Turn) else self._post(to, instruction)

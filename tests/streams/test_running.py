@@ -178,7 +178,7 @@ def test_a_producer_sends_closes_and_ends(any_project):
         laptop.apply(laptop.load([project.manifest(sent)]), [])
     with shardflow.Producer("flow", store=project.store) as producer:
         for frame, side in ((0, 1), (1, 100), (0, 2), (2, 3)):
-            producer.send(np.ones((side, side)), shot=7, frame=frame, attributes={"position": [0, frame]})
+            producer.send(np.ones((side, side)), shot=7, frame=frame, attributes={"position": np.array([0, frame])})
         producer.discard(frame=2)
         with pytest.raises(InputError, match="give the keys shot, frame"):
             producer.send(b"", shot=7)

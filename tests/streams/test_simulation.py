@@ -43,7 +43,7 @@ def test_no_object_is_lost_or_doubled_on_a_bad_network_with_dying_workers(seed):
         simulation.after(random.uniform(0, 15), lambda n=n: simulation.kill(f"w{n}", random.uniform(0, 5)))
         simulation.after(random.uniform(0, 20), lambda n=n: simulation.add(f"new{n}", Machine()))
     costs = [[random.expovariate(random.choice([2, 1000])) for _ in range(3)] for _ in range(60)]
-    assert each_once(simulation.run(costs, patience=3000), 60)
+    assert each_once(simulation.run(costs, patience=3000, bursts=random.choice([1, 4])), 60)
 
 
 @pytest.mark.parametrize("moment", [Steal, Give, Claim])
@@ -78,6 +78,19 @@ def test_migration_comes_close_to_the_ideal_and_static_placement_does_not():
     assert moving.seconds < 1.03 * sum(map(sum, costs)) / 3
     assert moving.seconds < (1 - 0.277) * static.seconds
     assert not static.gifts and not static.messages["Idle"]
+
+
+def test_workers_help_to_finish_an_earlier_burst_before_they_go_on_to_a_later():
+    costs = paper_costs(400)
+    outcome = Simulation(uneven(4), RELIABLE, 0).run(costs, bursts=2)
+    assert max(outcome.finished_at[n] for n in range(200)) < 1.03 * sum(map(sum, costs[:200])) / 3
+    assert outcome.seconds < 1.03 * sum(map(sum, costs)) / 3
+
+
+def test_objects_of_many_small_bursts_do_not_go_to_and_fro():
+    simulation = Simulation(uneven(4), RELIABLE, 0)
+    simulation.run(paper_costs(400), bursts=100)
+    assert simulation.dispatcher.migrations < 400
 
 
 def test_lots_are_long_while_the_queue_is_and_end_as_single_objects():

@@ -1,8 +1,8 @@
 """One worker's waiting objects: a queue for each step of each burst, and the lots in which they take it."""
 
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice
 
 from shardflow.streams.messages import ActiveObject, Lane, Stage
 
@@ -18,11 +18,20 @@ class Backlog:
         self._lanes: dict[Lane, dict[int, OrderedDict[int, ActiveObject]]] = {}
         self._intermediate_bytes = 0
         self._count = 0
-        self.stages: Counter[Stage] = Counter()
-        """How many objects wait for each step."""
 
     def __len__(self) -> int:
         return self._count
+
+    @property
+    def first_lane(self) -> Lane:
+        return min(self._lanes)
+
+    def lanes(self, before: Lane) -> list[Lane]:
+        return sorted(lane for lane in self._lanes if lane < before)
+
+    def stages(self, lane: Lane) -> dict[Stage, int]:
+        """How many of its objects wait for each step."""
+        return {(next(iter(queue.values())).plan, step): len(queue) for step, queue in self._lanes[lane].items()}
 
     def add(self, item: ActiveObject) -> None:
         steps = self._lanes.setdefault(item.lane, {})
@@ -67,19 +76,20 @@ class Backlog:
         Early steps go first, so that what is left to share out at the end is single steps rather than whole objects.
         Once their results take much memory, late steps do.
         """
-        steps = self._lanes[min(self._lanes)]
+        steps = self._lanes[self.first_lane]
         return steps[(min if self._intermediate_bytes < _INTERMEDIATE_BYTES else max)(steps)]
 
-    def half(self) -> Iterator[ActiveObject]:
+    def halves(self, before: Lane) -> Iterator[tuple[Lane, Iterator[ActiveObject]]]:
         """The back half of every queue, the most urgent burst first. An odd one out is included."""
         seen = 0
-        for lane in sorted(self._lanes):
+        for lane in self.lanes(before):
+            backs = []
             for queue in self._lanes[lane].values():
-                yield from islice(reversed(queue.values()), (seen + len(queue) + 1) // 2 - (seen + 1) // 2)
+                backs.append(islice(reversed(queue.values()), (seen + len(queue) + 1) // 2 - (seen + 1) // 2))
                 seen += len(queue)
+            yield lane, chain(*backs)
 
     def _tally(self, item: ActiveObject, change: int) -> None:
         self._count += change
-        self.stages[item.plan, item.step] += change
         if item.step:
             self._intermediate_bytes += change * sum(map(len, item.results.values()))

@@ -15,6 +15,7 @@ DISPATCHER = ""
 
 Lane = tuple[int, int]
 """One burst of one analysis. Lower ones go first."""
+AFTER_ALL: Lane = (2, 0)
 Stage = tuple[str, int]
 """One step of one plan."""
 Port = tuple[str, str]
@@ -112,8 +113,11 @@ class Load:
 class Pace:
     """What a donor must know to judge whether an object would be finished sooner by the one who asks."""
 
+    before: Lane
+    """It asks only for objects more urgent than this."""
     slots: int
     seconds_of_work: float
+    """What it would finish before them."""
     costs: Mapping[Stage, float]
     bytes_per_second: float
 

@@ -70,9 +70,8 @@ class Sender:
         if not isinstance(moment, datetime):
             raise InputError("the attribute 'time' must be a datetime")
         try:
-            about = json.dumps(
-                {"format": 1, "suffix": suffix, "time": moment.isoformat(), "attributes": layout | given}
-            )
+            document = {"format": 1, "suffix": suffix, "time": moment.isoformat(), "attributes": layout | given}
+            about = json.dumps(document, default=_from_numpy)
         except (TypeError, ValueError) as error:
             raise InputError(f"attributes must be what JSON can hold: {error}") from None
         if len(about) > _LARGEST_ATTRIBUTES:
@@ -109,6 +108,12 @@ def _values(names: list[str], keys: Mapping[str, object]) -> list[str]:
         if not _VALUE.fullmatch(str(keys[name])):
             raise InputError(f"key {name}={keys[name]!r}: use an integer, or at most 100 letters, digits and _ . : + -")
     return [str(keys[name]) for name in names]
+
+
+def _from_numpy(value: object) -> Any:
+    if not isinstance(value, np.ndarray | np.generic):
+        raise TypeError(f"one is a {type(value).__name__}")
+    return value.tolist()
 
 
 def _content(data: object) -> tuple[bytes | memoryview | Path, str, dict[str, Any]]:

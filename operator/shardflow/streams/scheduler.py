@@ -2,6 +2,7 @@
 
 Below its threshold a worker says Idle to a few peers, each answers with an Offer, it sends Steal to one of them, and
 that one Gives half its queue. The donor lets go at once: if the gift is lost, the dispatcher's audit finds out.
+A worker about to go on to a later burst asks too, for what is left of earlier ones.
 """
 
 import heapq
@@ -16,6 +17,7 @@ from typing import Any
 from shardflow.streams import stealing
 from shardflow.streams.backlog import SHORT_LOT_SECONDS, Backlog
 from shardflow.streams.messages import (
+    AFTER_ALL,
     DISPATCHER,
     ActiveObject,
     Assign,
@@ -24,6 +26,7 @@ from shardflow.streams.messages import (
     Finished,
     Give,
     Idle,
+    Lane,
     Load,
     Offer,
     Pace,
@@ -71,6 +74,7 @@ class _Round:
     number: int
     asked: Sequence[str]
     since: float
+    before: Lane
     offers: dict[str, int] = field(default_factory=dict)
     donor: str | None = None
 
@@ -93,6 +97,8 @@ class Scheduler:
         self._far: list[str] = []
         self._bytes_per_second = {True: 200e6, False: 20e6}  # from a peer of its own group, and from another
         self._round: _Round | None = None
+        self._caught_up: Lane | None = None
+        """Its peers last had nothing to give that was more urgent than this."""
         self._pause = self._ask_at = self._report_at = self._audit_at = self._now = 0.0
         self._roster = self._last_assign = self._control_messages = 0
         self._has_news = False
@@ -101,7 +107,7 @@ class Scheduler:
     @property
     def wake_at(self) -> float:
         """When it next needs an event, if only None."""
-        asking = self._round.deadline if self._round else self._ask_at if self._wants_more else inf
+        asking = self._round.deadline if self._round else self._ask_at if self._wants_before else inf
         retry = self._postponed[0][0] if self._postponed else inf
         return min(asking, retry, self._audit_at, self._report_at if self._has_news else inf)
 
@@ -187,26 +193,32 @@ class Scheduler:
             self._audit_at = self._now + _AUDIT_SECONDS
 
     @property
-    def _wants_more(self) -> bool:
+    def _wants_before(self) -> Lane | None:
+        """It would take objects that are more urgent than this."""
+        if not (self._near or self._far):
+            return None
         waiting = len(self._backlog) + sum(len(turn.objects) - 1 for turn in self._turns.values())
-        return waiting < self.slots and bool(self._near or self._far)
+        if waiting < self.slots:
+            return AFTER_ALL
+        lane = self._backlog.first_lane if self._backlog else None
+        return None if lane == self._caught_up else lane
 
     def _seek_work(self) -> None:
         asking = self._round
         if asking and not asking.donor and (len(asking.offers) == len(asking.asked) or self._now >= asking.deadline):
             asking.donor, asking.since = stealing.choose_donor(asking.offers, self._near), self._now
             if asking.donor:
-                self._control(asking.donor, Steal(asking.number, self._pace(asking.donor)))
+                self._control(asking.donor, Steal(asking.number, self._pace(asking.donor, asking.before)))
             else:
+                self._caught_up = asking.before
                 self._ask_later()
         elif asking and self._now >= asking.deadline:
             self._ask_later()
-        if not self._round and self._wants_more and self._now >= self._ask_at:
-            self._round = _Round(
-                next(self._serials), stealing.peers_to_ask(self._near, self._far, self._random), self._now
-            )
-            for peer in self._round.asked:
-                self._control(peer, Idle(self._round.number, self._pace(peer)))
+        if not self._round and self._now >= self._ask_at and (before := self._wants_before):
+            peers = stealing.peers_to_ask(self._near, self._far, self._random)
+            self._round = _Round(next(self._serials), peers, self._now, before)
+            for peer in peers:
+                self._control(peer, Idle(self._round.number, self._pace(peer, before)))
 
     def _ask_soon(self) -> None:
         self._pause, self._ask_at = 0, self._now
@@ -242,26 +254,30 @@ class Scheduler:
         self._out.append(Send(to, message))
 
     def _share(self, thief: Pace, most: int | None) -> Iterator[ActiveObject]:
-        candidates = islice(self._backlog.half(), most)
-        return stealing.worth_moving(candidates, self._cost, self._work(), self.slots, thief)
+        halves = islice(self._backlog.halves(thief.before), most)
+        bursts = ((self._work_waiting(lane), islice(half, most)) for lane, half in halves)
+        return stealing.worth_moving(bursts, self._cost, self._work_in_hand(), self.slots, thief)
 
-    def _pace(self, peer: str) -> Pace:
-        return Pace(self.slots, self._work(), dict(self._costs.means), self._bytes_per_second[peer in self._near])
+    def _pace(self, peer: str, before: Lane) -> Pace:
+        work = self._work_in_hand() + sum(map(self._work_waiting, self._backlog.lanes(before)))
+        return Pace(before, self.slots, work, dict(self._costs.means), self._bytes_per_second[peer in self._near])
 
     def _cost(self, stage: Stage) -> float:
         """A step that has never ended here may take as long as the oldest turn has so far."""
         ages = (self._now - turn.started for turn in self._turns.values())
         return self._costs.means.get(stage) or max(ages, default=0)
 
-    def _work(self) -> float:
-        """The seconds that all it holds would take in one slot."""
+    def _cost_from(self, plan: str, first: int) -> float:
+        return sum(self._cost((plan, step)) for step in range(first, self._steps[plan]))
 
-        def from_step(plan: str, first: int) -> float:
-            return sum(self._cost((plan, step)) for step in range(first, self._steps[plan]))
+    def _work_waiting(self, lane: Lane) -> float:
+        """In seconds of one slot."""
+        return sum(self._cost_from(*stage) * waiting for stage, waiting in self._backlog.stages(lane).items())
 
-        total = sum(from_step(*stage) * waiting for stage, waiting in self._backlog.stages.items() if waiting)
+    def _work_in_hand(self) -> float:
+        total = 0.0
         for turn in self._turns.values():
             (plan, step), lot = turn.stage, len(turn.objects)
             total += stealing.time_left(lot * self._cost(turn.stage), self._now - turn.started)
-            total += lot * from_step(plan, step + 1)
+            total += lot * self._cost_from(plan, step + 1)
         return total

@@ -42,17 +42,26 @@ def choose_donor(offers: Mapping[str, int], near: Collection[str]) -> str | None
 
 
 def worth_moving(
-    candidates: Iterable[ActiveObject], cost: Callable[[Stage], float], work: float, slots: int, thief: Pace
+    bursts: Iterable[tuple[float, Iterable[ActiveObject]]],
+    cost: Callable[[Stage], float],
+    in_hand: float,
+    slots: int,
+    thief: Pace,
 ) -> Iterator[ActiveObject]:
-    """Those whose wait shrinks by more than their transfer takes. `work` is the seconds of all the donor holds."""
-    their_work, moved = thief.seconds_of_work, 0
-    for item in candidates:
-        stages = [(item.plan, step) for step in range(item.step, item.steps)]
-        here = sum(map(cost, stages))
-        there = min(sum(thief.costs.get(stage) or cost(stage) for stage in stages), _MOST_SLOWDOWN * here)
-        saved = (work - here) / slots + here - (their_work / thief.slots + there)
-        if saved > LATENCY + (moved + item.weight) / thief.bytes_per_second:
-            yield item
-            work, their_work, moved = work - here, their_work + there, moved + item.weight
-            if moved > MOST_BYTES_MOVED:
-                return
+    """Those whose wait shrinks by more than their transfer takes.
+
+    `bursts` has the donor's seconds of work and its candidates for each, in the order in which it would run them.
+    """
+    work, their_work, moved = in_hand, thief.seconds_of_work, 0
+    for seconds, candidates in bursts:
+        work += seconds
+        for item in candidates:
+            stages = [(item.plan, step) for step in range(item.step, item.steps)]
+            here = sum(map(cost, stages))
+            there = min(sum(thief.costs.get(stage) or cost(stage) for stage in stages), _MOST_SLOWDOWN * here)
+            saved = (work - here) / slots + here - (their_work / thief.slots + there)
+            if saved > LATENCY + (moved + item.weight) / thief.bytes_per_second:
+                yield item
+                work, their_work, moved = work - here, their_work + there, moved + item.weight
+                if moved > MOST_BYTES_MOVED:
+                    return
