@@ -62,13 +62,13 @@ class Analysis:
     ) -> None:
         """Blocks. `settled` holds the keys as an earlier analysis has them."""
         self.prefix, self._only, self._shared = prepared.prefix, prepared.only or {}, shared
-        self._run, stream = prepared.flow.run, shared.stream
+        stream = shared.stream
         names = key_names(stream)
         types = {column.name: column.type for column in settled or ()} | _column_types(prepared.flow, stream)
         plan = replace(prepared.plan, keys=key_schema(names, first_files, types))
         spec = prepared.flow.graph.spec.model_dump(include={"tasks", "outputs"})
         identity = fingerprint(self.prefix, plan.identity(), spec, stream.source.uri, stream.burst_keys)
-        self.plan = replace(plan, folder=self._run.results_folder(False, f"stream-{identity}"))
+        self.plan = replace(plan, folder=prepared.flow.run.results_folder(False, f"stream-{identity}"))
         self._committer = Committer(prepared.flow, prepared.once, self.plan, stream.burst_keys)
         self._integers = {column.name: column.type == pa.int64() for column in plan.keys}
         self._places = [names.index(key) for key in stream.burst_keys]
