@@ -11,6 +11,7 @@ from tests.support import wait_until
 
 from shardflow.execution.journal import Journal, Verdict, history
 from shardflow.store.objects import Store
+from shardflow.workspace.laptop import Laptop
 
 ROWS = {"t": {"dataset": "rows"}}
 
@@ -160,9 +161,11 @@ def test_killing_the_driver_ends_its_tasks_and_leaves_a_resumable_run(project):
     first = mapped("first", "def run(k): return k")
     running = project.start("run", project.manifest(workflow(body | {"after": ["first"]}, first)))
     wait_until(lambda: pid.exists() and pid.read_text())
+    assert Laptop(project.store).reports("flow")[0].phase in ("Pending", "Running")
     running.kill()
     running.communicate()
     wait_until(lambda: has_ended(int(pid.read_text())))
+    assert Laptop(project.store).reports("flow")[0].failure.reason == "DriverLost"
     fixed.touch()
     assert project.json("resume", "flow")[0]["tasks"]["first"]["reused"] == 6
 

@@ -6,9 +6,11 @@ it, and a new driver fences out the old ones by filling theirs.
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import count
+from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from pydantic import Field
@@ -17,6 +19,7 @@ from shardflow.api.base import Model, is_resource_name
 from shardflow.api.runs import ENDED, Failure, RunReport, RunRequest
 from shardflow.errors import InputError, suggest
 from shardflow.execution.timeline import DRIVER_LOST, Timeline
+from shardflow.store.locks import locked, was_released
 from shardflow.store.objects import Store
 
 RUNS, INGESTS = "runs", "ingests"
@@ -108,15 +111,25 @@ class Journal:
         verdicts = (self.load(Verdict, n) for n in count())
         return next(verdict for verdict in verdicts if verdict is None or verdict.phase != "Fenced")
 
+    def attended(self) -> AbstractContextManager[object]:
+        """For a driver on the machine that has the store's folder, so that its death shows at once."""
+        return locked(self._lock) if self._lock else nullcontext()
+
     def report(self) -> RunReport | None:
-        """The last report saved. A run whose driver fell silent has failed."""
+        """The last report saved. A run whose driver died or fell silent has failed."""
         report = self.load(RunReport)
+        if is_left := report and report.phase not in ENDED and self._lock and was_released(self._lock):
+            report = self.load(RunReport)  # it may have ended just now
         if report and report.started_at and report.phase not in ENDED:
             last_heard = report.started_at + timedelta(seconds=report.makespan_seconds)
-            if datetime.now(UTC) - last_heard > SILENCE:
+            if is_left or datetime.now(UTC) - last_heard > SILENCE:
                 failure = Failure(reason=DRIVER_LOST, message="its driver stopped without ending it: resume it")
                 return report.model_copy(update={"phase": "Failed", "failure": failure, "finished_at": last_heard})
         return report
+
+    @property
+    def _lock(self) -> Path | None:
+        return self.store.folder and self.store.folder / self.folder / "driver.lock"
 
     def _key(self, kind: type[Model], suffix: object = "") -> str:
         return f"{self.folder}/{kind.__name__.removeprefix('Run').lower()}{f'-{suffix}' if suffix != '' else ''}.json"

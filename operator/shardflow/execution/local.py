@@ -14,6 +14,7 @@ from shardflow.api.workflow import Workers
 from shardflow.execution.bench import Bench
 from shardflow.execution.context import Run
 from shardflow.execution.driver import Driver
+from shardflow.execution.journal import Journal
 from shardflow.execution.pool import Pool
 from shardflow.execution.stepping import Step
 from shardflow.execution.tracking import Tracker
@@ -67,7 +68,7 @@ def run_here(
         finally:
             watching.cancel()
 
-    with local_pool(store, slots) as pool:
+    with Journal.of(store, request).attended(), local_pool(store, slots) as pool:
         running = _in_background(drive(pool))
         try:
             wait([running])

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from shardflow.api.source import ReadOptions
 from shardflow.api.task import Task
-from shardflow.datasets.blobs import holds_files
+from shardflow.datasets.blobs import holds_files, told_apart
 from shardflow.datasets.collection import Collection
 from shardflow.datasets.ordering import sort_by_keys
 from shardflow.datasets.partitioning import write_collection
@@ -59,6 +59,8 @@ def _is_parsed(node: Node, name: str, rows: Collection) -> bool:
 
 async def adapt(run: Run, node: Node, step: Step, name: str, rows: Collection) -> Collection:
     folder = run.results_folder(False, "inputs")
+    if holds_files(rows.schema):
+        rows = await asyncio.to_thread(_files_or_rows, run, rows)
     if node.task.map and name in node.over and holds_files(rows.schema) and not rows.keys:
         [rows] = await _unlisted(step).map([partial(_key_by_path, folder, rows)], 0, 1)
     if _is_parsed(node, name, rows):
@@ -89,6 +91,12 @@ def skipped_results(run: Run, node: Node, inputs: Mapping[str, Collection], valu
     except InputError:  # what it would have needed may be the very reason it was skipped
         empty = Collection(pa.schema([]), (), run.partition_size(), is_open=True)
     return dict.fromkeys(node.ports, replace(empty, skipped=True))
+
+
+def _files_or_rows(run: Run, rows: Collection) -> Collection:
+    first = tuple(replace(partition, pieces=partition.pieces[:1]) for partition in rows.partitions[:1])
+    some_rows = run.pool.bench.read(replace(rows, partitions=first))
+    return replace(rows, schema=told_apart(run.store, rows.schema, some_rows))
 
 
 def _unlisted(step: Step) -> Step:
