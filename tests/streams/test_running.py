@@ -93,6 +93,14 @@ def test_every_kind_of_body_and_value(any_project):
     assert [row["path"] for row in project.rows("files")] == ["a/1/a", "b/2/b"]
 
 
+def test_a_step_may_fill_its_output_folder_or_return_an_iterator(project):
+    frames(project, 1, [3])
+    fill = step("fill", "def run(x, output): (output / 'copy').write_text(x.read_text())")
+    count = step("count", "def run(x): return map(dict, [{'n': int((x / 'copy').read_text())}] * 2)", "fill")
+    project.run(stream(fill, count), workers=1)
+    assert project.tuples() == [(1, 3, 3)] * 2
+
+
 def test_failing_objects_are_retried_then_set_aside_and_resume_tries_only_them(project):
     frames(project, 1, range(200))
     source = f"""

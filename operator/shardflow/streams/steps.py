@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from types import GeneratorType
 from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
@@ -121,18 +120,8 @@ class Step:
         given = [*node.task.inputs, *self._plan.parameters]
         forms = python.argument_forms(function, given, [*self._plan.keys.names, _ATTRIBUTES])
         arguments = [(name, self._argument(name, form)) for name, form in forms.items()]
-
-        def run(place: Workplace) -> Any:
-            values = {name: argument(place) for name, argument in arguments}
-            try:
-                returned = function(**values)
-                returned = list(returned) if type(returned) is GeneratorType else returned
-            except BaseException as error:
-                users_frames = error.__traceback__ and error.__traceback__.tb_next
-                raise python.user_error(error.with_traceback(users_frames)) from None
-            return python.by_port(returned, node.ports) if node.task.outputs else returned
-
-        return run
+        invoke = python.invoker(function, node, forms.keys() - {*given, *self._plan.keys.names})
+        return lambda place: invoke({name: argument(place) for name, argument in arguments})
 
     def _argument(self, name: str, form: str | None) -> Callable[[Workplace], Any]:
         names = self._plan.keys.names

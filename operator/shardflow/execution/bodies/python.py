@@ -6,7 +6,7 @@ import linecache
 import sys
 import traceback
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from copy import deepcopy
 from dataclasses import replace
 from functools import cache
@@ -23,6 +23,7 @@ from shardflow.errors import InputError, suggest
 from shardflow.execution.bodies.calls import Call, single_cell
 from shardflow.execution.bodies.files import entry_of, parse_stored
 from shardflow.execution.failures import TaskError
+from shardflow.planning.graph import Node
 
 Argument = Callable[[int], Any]
 """Gives an argument's value for a group."""
@@ -34,12 +35,16 @@ _OUTPUT_ARGUMENT = "output"
 def prepare(call: Call, body: Python) -> Callable[[int], Any]:
     function = load_function(call.node.name, body.source, body.function)
     arguments = _bind(call, function)
-    ports, has_ports = call.node.ports, bool(call.node.task.outputs)
     taken = (*call.inputs, *call.parameters, *(call.groups.keys.column_names if call.groups is not None else ()))
-    gets_folder = _OUTPUT_ARGUMENT in dict(arguments) and _OUTPUT_ARGUMENT not in taken
+    invoke = invoker(function, call.node, dict(arguments).keys() - taken)
+    return lambda group: invoke({name: argument(group) for name, argument in arguments})
 
-    def run(group: int) -> Any:
-        given = {name: argument(group) for name, argument in arguments}
+
+def invoker(function: Callable[..., Any], node: Node, built_in: Collection[str]) -> Callable[[dict[str, Any]], Any]:
+    """Calls it with arguments by name. `built_in` are those that are no input, parameter or key."""
+    ports, has_ports, gets_folder = node.ports, bool(node.task.outputs), _OUTPUT_ARGUMENT in built_in
+
+    def invoke(given: dict[str, Any]) -> Any:
         try:
             returned = function(**given)
             if type(returned) is not dict:
@@ -50,7 +55,7 @@ def prepare(call: Call, body: Python) -> Callable[[int], Any]:
             returned = given[_OUTPUT_ARGUMENT]
         return by_port(returned, ports) if has_ports else returned
 
-    return run
+    return invoke
 
 
 def _evaluated(returned: Any) -> Any:
