@@ -98,3 +98,11 @@ def test_a_result_cut_under_one_partition_key_is_not_reused_under_another(projec
         project.run(definition)
         project.write("e", [{"a": n % 8, "b": n % 5} for n in range(40)], mode="replace")
         assert project.run(expand).tasks["t"].reused == 0
+
+
+def test_a_plan_computes_nothing(project):
+    touch = {"name": "touch", "command": ["touch", str(project.folder / "touched")]}
+    project.manifest(workflow(touch, {"name": "query", "sql": "SELECT 1 AS one"}))
+    for _ in range(2):
+        assert [task["reused"] for task in project.json("plan", "manifest.yaml")[0]["tasks"]] == [0, 0]
+    assert not (project.folder / "touched").exists()

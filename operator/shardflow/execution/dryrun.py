@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from shardflow.api.parameters import bind_parameters
@@ -60,9 +61,15 @@ class Plan:
 
 class DryPool(Pool):
     async def run(self, job: Job, order: Order, on_start: Callable[[], None]) -> tuple[Any, float]:
-        if isinstance(getattr(job.work, "func", None), Unit | Scatter):
+        if _is_a_task(job.work):
             raise TaskError(Failure(reason="InvalidInput", message="this is only a plan"))
         return await super().run(job, order, on_start)
+
+
+def _is_a_task(work: object) -> bool:
+    return (
+        any(map(_is_a_task, (work.func, *work.args))) if isinstance(work, partial) else isinstance(work, Unit | Scatter)
+    )
 
 
 def open_inputs(run: Run) -> tuple[list[PlannedInput], dict[str, Collection]]:
