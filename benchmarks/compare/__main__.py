@@ -1,37 +1,88 @@
-"""Times Shardflow on the standard workloads."""
+"""Times Shardflow beside Spark, Daft, Dask DataFrame and Ray Data, compares their answers, and writes the page.
+
+    python -m venv build/peers && build/peers/bin/pip install -r benchmarks/peers.txt   # Spark also needs Java 17
+    python -m benchmarks.compare            # every part but kubectl: about twenty minutes on two cores
+    python -m benchmarks.compare kubectl page   # adds a cluster's figures; takes the variables of tests/cluster
+    python -m benchmarks.compare --workloads join words --rows 4e7 --engines cli daft   # just these cells
+
+A full run starts with no results, and any other adds to those it finds. It needs `minio` on the PATH. All parts but
+kubectl run in a network namespace that has no route out.
+"""
 
 import argparse
-import shutil
-from itertools import product
+import time
 from pathlib import Path
 
-from benchmarks.compare.ours import time_limit, time_ours
-from benchmarks.compare.results import Cell, Results
-from benchmarks.compare.sites import Site
-from benchmarks.compare.workloads import STANDARD
+from benchmarks.compare import plan, scaling, startup, traffic
+from benchmarks.compare.isolation import leave_the_network
+from benchmarks.compare.results import INTERFACES, PEERS, Results
+from benchmarks.compare.session import Session
+from benchmarks.compare.workloads import ROOT, STANDARD
 
-from shardflow.store.objects import Store
+_PLANS = {"standard": plan.standard, "untuned": plan.untuned, "kubectl": plan.on_a_cluster}
+_OTHERS = {"startup": startup.measure, "scaling": scaling.measure, "traffic": traffic.measure}
+_FULL = ["standard", "untuned", *_OTHERS, "page"]
+_CHOICES = {
+    "workloads": (list(plan.WORKLOADS), [workload.name for workload in STANDARD]),
+    "rows": (None, [plan.SIZES[1]]),
+    "stores": (["folder", "minio", "cluster"], ["folder"]),
+    "modes": (["ingested", "raw"], ["ingested"]),
+    "engines": ([*INTERFACES, "limit", *PEERS], ["cli"]),
+}
 
-WORKLOADS = {workload.name: workload for workload in STANDARD}
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--data", type=Path, default=Path("build/compare"))
-parser.add_argument("--rows", nargs="+", type=lambda text: int(float(text)), default=[4_000_000])
-parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-parser.add_argument("--modes", nargs="+", choices=["raw", "ingested"], default=["ingested"])
-parser.add_argument("--engines", nargs="+", choices=["cli", "python", "limit"], default=["cli"])
-parser.add_argument("--repeats", type=int, default=3)
-parser.add_argument("--keep-ingested", action="store_true")
-options = parser.parse_args()
-results = Results(options.data / "results.json")
-for rows in options.rows:
-    folder = options.data.resolve() / str(rows)
-    if not options.keep_ingested:
-        shutil.rmtree(folder / "store", ignore_errors=True)
-    site = Site(rows, folder, Store(folder / "store"))
-    for name, mode, engine in product(options.workloads, options.modes, options.engines):
-        workload, cell = WORKLOADS[name], Cell(name, rows, "folder", mode, engine)
-        if engine == "limit":
-            if workload.has_limit and mode == "ingested":
-                results.record(cell, time_limit(workload, site, options.repeats))
-        elif mode == "raw" or not workload.is_ingest:
-            results.record(cell, time_ours(cell, workload, site, options.repeats))
+
+def _count(text: str) -> int:
+    return int(float(text))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("compare", description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    add = parser.add_argument
+    add("parts", nargs="*", metavar="PART", help=f"any of {', '.join(_FULL)} and kubectl")
+    add("--data", type=Path, default=ROOT / "build/compare", help="keeps generated files and results.json")
+    add("--peers-python", type=Path, default=ROOT / "build/peers/bin/python", help="of the peers' environment")
+    add("--patience", type=float, default=2, help="stops a peer at this many times our command's time, or inf")
+    add("--repeats", type=int, default=3, help="of runs that are short")
+    add("--keep-ingested", action="store_true", help="uses the datasets that the last invocation ingested")
+    add("--sizes", nargs=3, type=_count, default=plan.SIZES, metavar="ROWS", help="the three sizes of the parts")
+    add("--docs", type=Path, default=ROOT / "docs", help="where the page and its charts are")
+    chosen = parser.add_argument_group("cells of your choice, in every combination")
+    for name, (choices, default) in _CHOICES.items():
+        listed = f"of {', '.join(choices)}; " if choices else ""
+        usual = "all but the untuned" if name == "workloads" else default[0]
+        kind = {"choices": choices} if choices else {"type": _count}
+        chosen.add_argument(f"--{name}", nargs="+", metavar="X", help=f"{listed}default: {usual}", **kind)
+    return parser
+
+
+def main() -> None:
+    parser = _parser()
+    options = parser.parse_args()
+    if unknown := set(options.parts) - {*_FULL, "kubectl"}:
+        parser.error(f"unknown part {', '.join(unknown)}")
+    has_choice = any(getattr(options, name) for name in _CHOICES)
+    is_full = not (options.parts or has_choice)
+    parts, sizes = _FULL if is_full else options.parts, tuple(options.sizes)
+    cells = [cell for part in parts if part in _PLANS for cell in _PLANS[part](sizes)]
+    if has_choice:
+        cells += plan.cells(*(getattr(options, name) or default for name, (_, default) in _CHOICES.items()))
+    has_peers = any(cell.engine in PEERS for cell in cells)
+    if has_peers and not options.peers_python.exists():
+        parser.error(f"there is no {options.peers_python}: install the peers as --help says, or give --peers-python")
+    if has_peers or "traffic" in parts or any(cell.store == "minio" for cell in cells):
+        if any(cell.store == "cluster" for cell in cells):
+            parser.error("a cluster needs the network, which peers and MinIO may not have: measure it on its own")
+        leave_the_network()
+
+    started, data = time.monotonic(), options.data.resolve()
+    data.mkdir(parents=True, exist_ok=True)
+    results = (Results if is_full else Results.load)(data / "results.json")
+    with Session(data, results, options.repeats, options.keep_ingested) as session:
+        session.measure(cells, options.peers_python.absolute(), options.patience)
+        for part in (part for part in parts if part in _OTHERS):
+            results.note(part, _OTHERS[part](session, sizes))
+    print(f"{time.monotonic() - started:.0f} s; the results are in {results.path}")
+
+
+if __name__ == "__main__":
+    main()

@@ -27,11 +27,18 @@ class Input:
     pattern: str = "*.parquet"
     format: str = "parquet"
     columns: dict[str, str] = field(default_factory=dict)
+    partition_size: str | None = None
 
     def dataset(self, raw: str | None = None) -> dict[str, Any]:
         """Its manifest, with the files under `raw` as the source."""
-        source = {"source": {"uri": f"{raw}/{self.pattern}", "format": self.format}} if raw else {}
-        return resource("CollectionalDataset", self.name, keys=list(self.keys), columns=self.columns, **source)
+        source = raw and {"uri": f"{raw}/{self.pattern}", "format": self.format}
+        spec = {
+            "keys": list(self.keys),
+            "columns": self.columns,
+            "source": source,
+            "partitionSize": self.partition_size,
+        }
+        return resource("CollectionalDataset", self.name, **{name: value for name, value in spec.items() if value})
 
     def generate(self, rows: int, cache: Path) -> Path:
         """The folder's name holds a digest of the queries, so that a changed input is never taken from the cache."""

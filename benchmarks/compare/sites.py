@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 from benchmarks import harness
@@ -14,6 +14,9 @@ from benchmarks.compare.inputs import Input
 from deltalake import DeltaTable
 
 from shardflow.store.objects import Store
+
+if TYPE_CHECKING:
+    from tests.cluster.harness import Namespace
 
 
 @dataclass
@@ -24,12 +27,14 @@ class Site:
     store: Store
     home: "Site | None" = None
     """The site on a folder, from which this one copies datasets instead of ingesting them again."""
-    namespace: str | None = None
+    namespace: "Namespace | None" = None
     _uploaded: set[str] = field(default_factory=set)
 
     def command(self, *arguments: object, **options: Any) -> harness.Timed:
         if self.namespace:
-            argv = ["kubectl", "shardflow", *arguments, "--namespace", self.namespace]
+            self.namespace.is_cleaned_up()  # the last run's pods would take CPU from this one
+            argv = ["env", f"PATH={Path(harness.PROGRAM).parent}{os.pathsep}{os.environ['PATH']}"]  # for the plug-in
+            argv += ["kubectl", "shardflow", *arguments, "--namespace", self.namespace.name]
         else:
             argv = [harness.PROGRAM, "--store", self.store.url, *arguments]
         return harness.timed(*argv, folder=self.folder, watch_memory=not self.namespace, **options)
@@ -69,6 +74,13 @@ class Site:
     def files(self, dataset: str) -> list[str]:
         """The URIs of a dataset's Parquet files."""
         return DeltaTable(self.store.uri(f"datasets/{dataset}"), storage_options=self.store.options).file_uris()
+
+    def objects(self, uri: str) -> list[str]:
+        """The URIs of the files below a folder, whether it is local or in the store."""
+        if not uri.startswith("s3://"):
+            return sorted(str(path) for path in Path(uri).rglob("*") if path.is_file())
+        entries = self.store.entries(uri.removeprefix(f"{self.store.url}/"))
+        return sorted(self.store.uri(entry.key) for entry in entries)
 
     def local(self, uris: Sequence[str]) -> list[Path]:
         """The store's objects as files, until the next call."""

@@ -1,50 +1,116 @@
+"""The workloads on Ray Data, on one local node."""
+
+import io
+import os
+
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import ray
-from protocol import serve
-from ray.data.aggregate import Count, Max, Mean
+from protocol import LONG_PAUSE, SIGNAL_NAMES, above_mean, arrow_place, driving_report, serve, trace_figures
+from ray.data.aggregate import Count, Max, Mean, Sum
 from ray.data.expressions import col
 
-ray.init(include_dashboard=False, log_to_driver=False, _node_ip_address="127.0.0.1")
+ray.init(address="local", include_dashboard=False, log_to_driver=False, _node_ip_address="127.0.0.1")
 ray.data.DataContext.get_current().enable_progress_bars = False
+CORES = os.cpu_count()
 
 
-def per_group(table, key):
+def read(files, format):
+    paths, filesystem = arrow_place(files)
+    if format == "openxc":  # its JSON reader refuses a column of mixed types
+        return ray.data.read_binary_files(paths, include_paths=True, filesystem=filesystem)
+    reader = {"parquet": ray.data.read_parquet, "csv": ray.data.read_csv, "jsonl": ray.data.read_json}[format]
+    return reader(paths, filesystem=filesystem)
+
+
+def is_raw(table):
+    return "bytes" in table.columns()
+
+
+def parse(content):
+    return pd.read_json(io.BytesIO(content), lines=True, convert_dates=False, dtype={"value": "string"})
+
+
+def answers(table, by, aggregate, column):
+    keys = by.split()
+    groups = table.select_columns([*keys, column]).groupby(keys, num_partitions=CORES)
+    return groups.aggregate(aggregate(column, alias_name="answer"))
+
+
+def per_group(table, key, column, function):
     def apply(rows):
-        return {key: rows[key][:1], "answer": [float((rows["value"] > rows["value"].mean()).sum())]}
+        return {key: rows[key][:1], "answer": [function(rows[column])]}
 
-    return table.groupby(key, num_partitions=8).map_groups(apply, batch_format="numpy")
-
-
-def words(batch):
-    return pa.table({"word": pc.list_flatten(pc.split_pattern(batch["text"], " "))})
+    groups = table.select_columns([key, column]).groupby(key, num_partitions=4 * CORES)
+    return groups.map_groups(apply, batch_format="numpy")
 
 
-def run(workload, data, out):
-    def table(name, *columns):
-        return ray.data.read_parquet(f"{data}/{name}").select_columns(list(columns))
+def words(texts):
+    def split(batch):
+        return pa.table({"word": pc.list_flatten(pc.split_pattern(batch["text"], " "))})
 
-    def aggregate(rows, keys, function):
-        return rows.groupby(keys, num_partitions=2).aggregate(function("value", alias_name="answer"))
-
-    keys = ["driver", "vehicle", "trace"]
-    result = {
-        "map": lambda: aggregate(
-            table("signals", *keys, "name", "value").filter(expr=col("name") == "vehicle_speed"), keys, Max
-        ),
-        "reduce": lambda: aggregate(table("signals", "driver", "value"), "driver", Mean),
-        "shuffle": lambda: aggregate(table("signals", "vehicle", "value"), "vehicle", Max),
-        "shuffle-floats": lambda: aggregate(table("signals", "vehicle", "value"), "vehicle", Mean),
-        "large-groups": lambda: per_group(table("signals", "trace", "value"), "trace"),
-        "tiny-groups": lambda: per_group(table("sessions", "session", "value"), "session"),
-        "words": lambda: (
-            table("texts", "text")
-            .map_batches(words, batch_format="pyarrow")
-            .groupby("word", num_partitions=2)
-            .aggregate(Count(alias_name="answer"))
-        ),
-    }[workload]()
-    result.write_parquet(out)
+    split_up = texts.select_columns(["text"]).map_batches(split, batch_format="pyarrow")
+    return split_up.groupby("word", num_partitions=CORES).aggregate(Count(alias_name="answer"))
 
 
-serve(run)
+def join(items, orders):
+    joined = items.join(orders, "inner", num_partitions=CORES, on=("order_id",))
+    return answers(joined.with_column("paid", col("cents") * (100 - col("rebate"))), "customer", Sum, "paid")
+
+
+def figure4(traces):
+    def of_trace(rows):
+        return pd.DataFrame([{"vehicle": rows["vehicle"].iloc[0]} | trace_figures(rows)])
+
+    if is_raw(traces):
+        figures = traces.map(lambda file: {"path": file["path"]} | trace_figures(parse(file["bytes"])))
+    else:
+        rows = traces.filter(expr=col("name").is_in(SIGNAL_NAMES))
+        figures = rows.groupby("trace", num_partitions=4 * CORES).map_groups(of_trace, batch_format="pandas")
+    return ray.data.from_pandas(driving_report(figures.to_pandas()))
+
+
+def wide(table):
+    kept = table.select_columns(["referrer", "note0", "m0", "m1"]).filter(expr=col("note0").is_not_null())
+    return answers(kept.with_column("total", col("m0") + col("m1")), "referrer", Sum, "total")
+
+
+def window(clicks):
+    pauses = per_group(clicks, "visitor", "second", lambda seconds: (np.diff(np.sort(seconds)) > LONG_PAUSE).sum())
+    return pauses.filter(expr=col("answer") > 0)
+
+
+def speeds(records):
+    def keep(rows):
+        rows = pd.concat(map(parse, rows["bytes"])) if "bytes" in rows else rows
+        return rows[rows["name"].str.endswith("_speed")][["name", "value"]].astype({"value": "float64"})
+
+    return answers(records.map_batches(keep, batch_format="pandas"), "name", Mean, "value")
+
+
+WORKLOADS = {
+    "map": lambda t: answers(t.filter(expr=col("name") == "vehicle_speed"), "driver vehicle trace", Max, "value"),
+    "reduce": lambda t: answers(t, "driver", Mean, "value"),
+    "shuffle_max": lambda t: answers(t, "vehicle", Max, "value"),
+    "shuffle_avg": lambda t: answers(t, "vehicle", Mean, "value"),
+    "large_groups": lambda t: per_group(t, "trace", "value", above_mean),
+    "tiny_groups": lambda t: per_group(t, "session", "value", above_mean),
+    "join": join,
+    "skew": lambda t: answers(t, "site", Sum, "bytes"),
+    "words": words,
+    "figure4": figure4,
+    "untuned_1": wide,
+    "untuned_2": window,
+    "untuned_3": lambda t: per_group(t, "page", "visitor", lambda visitors: len(np.unique(visitors))),
+    "untuned_4": speeds,
+}
+
+
+def write(result, out):
+    [path], filesystem = arrow_place([out])
+    result.write_parquet(path, filesystem=filesystem)
+
+
+serve(WORKLOADS, read, write)

@@ -1,6 +1,8 @@
-import pandas as pd
-from protocol import serve
-from pyspark.sql import SparkSession
+"""The workloads on Spark in local mode, with a thread per core."""
+
+import pyarrow as pa
+from protocol import LONG_PAUSE, SIGNAL_NAMES, above_mean, driving_report, serve, trace_keys
+from pyspark.sql import SparkSession, Window
 from pyspark.sql import functions as f
 
 spark = (
@@ -8,41 +10,66 @@ spark = (
     .config("spark.driver.memory", "8g")
     .config("spark.driver.host", "127.0.0.1")
     .config("spark.sql.shuffle.partitions", "16")
+    .config("spark.sql.sources.parallelPartitionDiscovery.threshold", "10000")  # listing local files needs no job
     .config("spark.ui.enabled", "false")
     .config("spark.ui.showConsoleProgress", "false")
     .getOrCreate()
 )
+SIGNALS = "driver string, vehicle string, trace long, name string, value double"  # spares it a pass to infer them
+value = f.col("value")
+
+
+def read(files, format):
+    if format == "openxc":
+        records = spark.read.json(files, schema="name string, value string, timestamp double")
+        return records.withColumn("path", f.col("_metadata.file_path"))
+    if format == "parquet":
+        return spark.read.parquet(*files)
+    return spark.read.csv(files, SIGNALS, header=True) if format == "csv" else spark.read.json(files, SIGNALS)
+
+
+def answers(table, by, aggregate):
+    return table.groupBy(*by.split()).agg(aggregate.alias("answer"))
 
 
 def per_group(table, key):
-    def apply(rows: pd.DataFrame) -> pd.DataFrame:
-        values = rows["value"].to_numpy()
-        return pd.DataFrame({key: rows[key][:1], "answer": float((values > values.mean()).sum())})
+    def apply(rows: pa.Table) -> pa.Table:
+        return pa.table({key: rows[key][:1], "answer": [above_mean(rows["value"].to_numpy())]})
 
-    return table.select(key, "value").groupBy(key).applyInPandas(apply, f"{key} long, answer double")
-
-
-def run(workload, data, out):
-    def table(name):
-        return spark.read.parquet(f"{data}/{name}")
-
-    signals = table("signals")
-    speeds = signals.where("name = 'vehicle_speed'")
-    result = {
-        "map": lambda: speeds.groupBy("driver", "vehicle", "trace").agg(f.max("value").alias("answer")),
-        "reduce": lambda: signals.groupBy("driver").agg(f.avg("value").alias("answer")),
-        "shuffle": lambda: signals.groupBy("vehicle").agg(f.max("value").alias("answer")),
-        "shuffle-floats": lambda: signals.groupBy("vehicle").agg(f.avg("value").alias("answer")),
-        "large-groups": lambda: per_group(signals, "trace"),
-        "tiny-groups": lambda: per_group(table("sessions"), "session"),
-        "words": lambda: (
-            table("texts")
-            .select(f.explode(f.split("text", " ")).alias("word"))
-            .groupBy("word")
-            .agg(f.count("*").alias("answer"))
-        ),
-    }[workload]()
-    result.write.parquet(out)
+    return table.select(key, "value").groupBy(key).applyInArrow(apply, f"{key} long, answer double")
 
 
-serve(run)
+def figure4(traces):
+    keys = trace_keys(traces.columns)
+    speed, down = f.when(f.col("name") == SIGNAL_NAMES[0], value.cast("double")), value == "true"
+    before = f.lag(down, 1, False).over(Window.partitionBy(*keys).orderBy("name", "timestamp"))
+    rows = traces.where(f.col("name").isin(SIGNAL_NAMES)).withColumn("press", down & ~before)
+    figures = f.max(speed).alias("top"), f.min(speed).alias("bottom"), f.count_if("press").alias("presses")
+    return spark.createDataFrame(driving_report(rows.groupBy(*keys).agg(*figures).toPandas()))
+
+
+def window(clicks):
+    pause = f.col("second") - f.lag("second").over(Window.partitionBy("visitor").orderBy("second"))
+    return answers(clicks.withColumn("pause", pause).where(f.col("pause") > LONG_PAUSE), "visitor", f.count("*"))
+
+
+WORKLOADS = {
+    "map": lambda t: answers(t.where("name = 'vehicle_speed'"), "driver vehicle trace", f.max(value)),
+    "reduce": lambda t: answers(t, "driver", f.avg(value)),
+    "shuffle_max": lambda t: answers(t, "vehicle", f.max(value)),
+    "shuffle_avg": lambda t: answers(t, "vehicle", f.avg(value)),
+    "large_groups": lambda t: per_group(t, "trace"),
+    "tiny_groups": lambda t: per_group(t, "session"),
+    "join": lambda items, orders: answers(
+        items.join(orders, "order_id"), "customer", f.expr("sum(cents * (100 - rebate))")
+    ),
+    "skew": lambda t: answers(t, "site", f.sum("bytes")),
+    "words": lambda t: answers(t.select(f.explode(f.split("text", " ")).alias("word")), "word", f.count("*")),
+    "figure4": figure4,
+    "untuned_1": lambda t: answers(t.where("note0 IS NOT NULL"), "referrer", f.expr("sum(m0 + m1)")),
+    "untuned_2": window,
+    "untuned_3": lambda t: answers(t, "page", f.count_distinct("visitor")),
+    "untuned_4": lambda t: answers(t.where(f.col("name").endswith("_speed")), "name", f.avg(value.cast("double"))),
+}
+
+serve(WORKLOADS, read, lambda result, out: result.write.parquet(out))

@@ -1,0 +1,61 @@
+"""Which cells a full run measures. Every cell at every size would take hours, and a run has twenty minutes."""
+
+from collections.abc import Iterable, Iterator
+from itertools import product
+
+from benchmarks.compare.results import PEERS, Cell
+from benchmarks.compare.untuned import UNTUNED
+from benchmarks.compare.workloads import STANDARD
+
+WORKLOADS = {workload.name: workload for workload in (*STANDARD, *UNTUNED)}
+SIZES = (100_000, 4_000_000, 40_000_000)
+_QUICKEST_PEER = "daft"
+
+
+def cells(
+    workloads: Iterable[str], sizes: Iterable[int], stores: Iterable[str], modes: Iterable[str], engines: Iterable[str]
+) -> list[Cell]:
+    """Every combination that means something."""
+    combinations = product(workloads, sizes, stores, modes, engines)
+    return [cell for combination in combinations if _is_meaningful(cell := Cell(*combination))]
+
+
+def standard(sizes: tuple[int, int, int]) -> Iterator[Cell]:
+    _, medium, large = sizes
+    names = [workload.name for workload in STANDARD]
+    # One run from raw files per input, where a large ingest has to be paid for anyway.
+    once_per_input = ["ingest-parquet", "ingest-csv", "tiny-groups", "join", "skew", "words", "figure4"]
+    yield from cells(names, [medium], ["folder"], ["raw"], ["cli", _QUICKEST_PEER])
+    yield from cells(once_per_input, [large], ["folder"], ["raw"], ["cli", _QUICKEST_PEER])
+    yield from cells(["figure4"], [medium, large], ["folder"], ["raw"], PEERS)
+    yield from cells(names, sizes, ["folder"], ["ingested"], ["cli", "python", *PEERS])
+    yield from cells(names, [large], ["folder"], ["ingested"], ["limit"])
+    yield from cells(names, [large], ["minio"], ["ingested"], ["cli", _QUICKEST_PEER, "spark"])
+    yield from cells(["figure4"], [medium], ["minio"], ["raw"], ["cli", _QUICKEST_PEER, "spark"])
+
+
+def untuned(sizes: tuple[int, int, int]) -> Iterator[Cell]:
+    names, rows = [workload.name for workload in UNTUNED], 2 * sizes[1]
+    yield from cells(names, [rows], ["folder"], ["raw"], ["cli", _QUICKEST_PEER])
+    yield from cells(names, [rows], ["folder"], ["ingested"], ["cli", "python", *PEERS])
+
+
+def on_a_cluster(sizes: tuple[int, int, int]) -> list[Cell]:
+    return cells([workload.name for workload in STANDARD], [sizes[1]], ["cluster"], ["ingested"], ["kubectl"])
+
+
+def in_order(chosen: Iterable[Cell]) -> list[Cell]:
+    """Shardflow first, since its times set the peers' patience, and raw files first, since they leave datasets."""
+
+    def rank(cell: Cell) -> tuple[int, int, bool, bool]:
+        peer = PEERS.index(cell.engine) if cell.engine in PEERS else -1
+        return peer, cell.rows, cell.store != "folder", cell.mode != "raw"
+
+    return sorted(dict.fromkeys(chosen), key=rank)
+
+
+def _is_meaningful(cell: Cell) -> bool:
+    workload = WORKLOADS[cell.workload]
+    if cell.engine == "limit":
+        return workload.has_limit and (cell.store, cell.mode) == ("folder", "ingested")
+    return (cell.engine == "kubectl") == (cell.store == "cluster") and (cell.mode == "raw" or not workload.is_ingest)

@@ -1,0 +1,105 @@
+"""One invocation's servers, sites and peers, each started when first needed, and the loop over cells."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.compare import minio_server
+from benchmarks.compare.ours import time_limit, time_ours
+from benchmarks.compare.peers import Peer
+from benchmarks.compare.plan import WORKLOADS, in_order
+from benchmarks.compare.results import PEERS, Cell, Results
+from benchmarks.compare.sites import Site
+from benchmarks.harness import resource
+
+from shardflow.store.objects import Store
+
+LEAST_PATIENCE_SECONDS = 2
+_WARM_UP_ROWS = 20_000
+
+
+class Session(ExitStack):
+    def __init__(self, data: Path, results: Results, repeats: int, keeps_ingested: bool) -> None:
+        super().__init__()
+        self.data, self.results, self.repeats, self._keeps_ingested = data, results, repeats, keeps_ingested
+        self._sites: dict[tuple[int, str], Site] = {}
+
+    def site(self, rows: int, store: str = "folder") -> Site:
+        if (rows, store) not in self._sites:
+            self._sites[rows, store] = self._new_site(rows, store)
+        return self._sites[rows, store]
+
+    def scratch_site(self, name: str, rows: int = 0, store: str = "folder") -> Site:
+        """One of which nothing is kept."""
+        folder = Path(self.enter_context(TemporaryDirectory(dir=self.data)))
+        home = Site(rows, folder, Store(folder / "store"))
+        return home if store == "folder" else Site(rows, folder, Store(f"{self.bucket}/{name}"), home)
+
+    def measure(self, cells: Iterable[Cell], peers_python: Path, patience: float) -> None:
+        """One peer lives at a time, so that none runs beside another's timing."""
+        for name, group in groupby(in_order(cells), lambda cell: cell.engine in PEERS and cell.engine):
+            if not name:
+                for cell in group:
+                    self._measure_ours(cell)
+                continue
+            with closing(Peer(name, peers_python, self.site(_WARM_UP_ROWS))) as peer:
+                for cell in group:
+                    seconds = self._patience(cell, patience)
+                    site = self.site(cell.rows, cell.store)
+                    self.results.record(cell, peer.time(cell, WORKLOADS[cell.workload], site, seconds, self.repeats))
+                if peer.start_seconds:
+                    self.results.note(f"start of {name}", peer.start_seconds)
+
+    def _measure_ours(self, cell: Cell) -> None:
+        workload, site = WORKLOADS[cell.workload], self.site(cell.rows, cell.store)
+        if cell.engine == "limit":
+            timing = time_limit(workload, site, self.repeats)
+        else:
+            if cell.engine == "python":
+                _ = self._warm_up
+            timing = time_ours(cell, workload, site, 1 if site.namespace else self.repeats)
+        self.results.record(cell, timing)
+
+    def _patience(self, cell: Cell, times: float) -> float:
+        """From raw files the question is only who is first, and runs are long: half as much."""
+        ours = self.results.cells.get(cell.on("cli"))
+        times = times / 2 if cell.mode == "raw" else times
+        return max(times * ours.seconds, LEAST_PATIENCE_SECONDS) if ours else float("inf")
+
+    @cached_property
+    def _warm_up(self) -> object:
+        cell = Cell("figure4", _WARM_UP_ROWS, engine="python")
+        return time_ours(cell, WORKLOADS[cell.workload], self.site(cell.rows), 1)
+
+    @cached_property
+    def bucket(self) -> str:
+        self.enter_context(minio_server.serving(self.data))
+        return f"s3://{minio_server.BUCKET}"
+
+    def _new_site(self, rows: int, store: str) -> Site:
+        folder = self.data / str(rows)
+        if store == "minio":
+            return Site(rows, folder, Store(f"{self.bucket}/{rows}"), self.site(rows))
+        if store == "cluster":
+            return self._namespace(self.site(rows))
+        if not self._keeps_ingested:
+            shutil.rmtree(folder / "store", ignore_errors=True)
+        return Site(rows, folder, Store(folder / "store"))
+
+    def _namespace(self, home: Site) -> Site:
+        from tests.cluster.harness import SYSTEM, Cluster, Namespace
+
+        cluster = Cluster(os.environ["SHARDFLOW_TEST_IMAGE"], os.environ["SHARDFLOW_TEST_MINIO_IMAGE"])
+        Namespace.create(SYSTEM)
+        cluster.install()
+        team = cluster.tenant("compare")
+        self.callback(team.kubectl, "delete", "namespace", team.name, "--wait=false")
+        team.apply(
+            resource("CollectionalDataset", "first", keys=["key"])
+        )  # a namespace's first resource makes its bucket
+        return Site(home.rows, home.folder, self.enter_context(team.store()), home, team)
