@@ -5,7 +5,7 @@ BUILDER ?= docker
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: install demo test test-cluster lint generate images clean
+.PHONY: install demo test test-package test-cluster lint generate dist images clean
 
 install: .venv/installed
 	@$(BIN)/python -m compileall -q operator
@@ -21,7 +21,11 @@ demo: install
 	$(BIN)/shardflow get driving-report -o table
 
 test: install
-	$(BIN)/pytest --quiet --numprocesses=logical --dist=worksteal --ignore=tests/cluster
+	$(BIN)/pytest --quiet --numprocesses=logical --dist=worksteal --ignore=tests/cluster --ignore=tests/package
+
+# Installs Shardflow as users do, so it needs a package index.
+test-package: install
+	$(BIN)/pytest --quiet tests/package
 
 # Installs the chart in the cluster that KUBECONFIG names, whose nodes must be able to get both images.
 test-cluster: export SHARDFLOW_TEST_IMAGE ?= $(IMAGE)
@@ -41,10 +45,16 @@ generate: install
 	$(BIN)/python -m shardflow.api.reference
 	$(BIN)/python -m shardflow.api.schemas
 
+# The wheel and the packaged chart. A build folder left from before would add files that have since been deleted.
+dist: install
+	rm -rf build dist
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist .
+	helm package helm/shardflow --destination dist
+
 # make images IMAGE=registry.example.com/shardflow:0.1.0 PUSH=1
 images:
 	$(BUILDER) build $(if $(BASE_IMAGE),--build-arg BASE_IMAGE=$(BASE_IMAGE)) --file images/shardflow/Dockerfile --tag $(IMAGE) .
 	$(if $(PUSH),$(BUILDER) push $(IMAGE))
 
 clean:
-	rm -rf .venv .shardflow build examples/*/generated
+	rm -rf .venv .shardflow build dist examples/*/generated

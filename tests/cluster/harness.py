@@ -8,14 +8,14 @@ import secrets
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
-from tests.support import missing
+from tests.support import missing, wait_until
 
 from shardflow.api.protocol import POD_NAME_VARIABLE
 from shardflow.api.runs import ENDED
@@ -39,13 +39,7 @@ def command(*argv, stdin=None, check=True, timeout=400, variables=None):
     return done
 
 
-def until(probe, timeout=120, pause=0.25, about=lambda: ""):
-    """The first true value of `probe`."""
-    deadline = time.monotonic() + timeout
-    while not (value := probe()):
-        assert time.monotonic() < deadline, f"still not there after {timeout}s: {about()}"
-        time.sleep(pause)
-    return value
+until = partial(wait_until, timeout=120, pause=0.25)
 
 
 def manifest(documents):
@@ -83,7 +77,7 @@ def pause(gate):
 
 
 def paused_pod(store, gate):
-    until(lambda: store.exists(f"at-{gate}"), 180, about=lambda: f"no task reached '{gate}' in {store.url}")
+    until(lambda: store.exists(f"at-{gate}"), timeout=180, about=lambda: f"no task reached '{gate}' in {store.url}")
     return store.get(f"at-{gate}").decode()
 
 
@@ -162,7 +156,7 @@ class Namespace:
         return self.kubectl("get", "pods,jobs,configmaps,secrets", "-l", "shardflow.io/owner", "-o", "name").stdout
 
     def is_cleaned_up(self):
-        return until(lambda: not self.leftovers(), 90, 1, self.leftovers)
+        return until(lambda: not self.leftovers(), timeout=90, pause=1, about=self.leftovers)
 
     def run(self, *documents, flags=(), **options):
         with tempfile.TemporaryDirectory() as folder:
@@ -174,6 +168,14 @@ class Namespace:
 
     def report(self, name):
         return json.loads(self.shardflow("status", name, "-o", "json").stdout)
+
+    def doctor(self, **options):
+        """Its findings by check."""
+        done = self.shardflow("doctor", "-o", "json", check=False, **options)
+        assert done.stdout, done.stderr
+        findings = {finding["check"]: finding for finding in json.loads(done.stdout)}
+        assert done.returncode == any(finding["verdict"] == "failed" for finding in findings.values())
+        return findings
 
     def events(self):
         return self.get("events", "--field-selector", "source=shardflow")["items"]
@@ -214,13 +216,16 @@ class Cluster:
     system = Namespace(SYSTEM)
 
     def install(self, *settings, namespace=SYSTEM, release="shardflow", chart=CHART):
-        """Pods ask for little CPU, so that a small node runs many tests at once."""
+        """From the packaged chart. Pods ask for little CPU, so that a small node runs many tests at once."""
         repository, _, tag = self.image.rpartition(":")
         images = f"image.repository={repository},image.tag={tag},minio.image={self.minio_image}"
         values = [word for value in (images, "runs.resources.requests.cpu=20m", *settings) for word in ("--set", value)]
         # Tests scale and patch what Helm installed, which server-side apply would then refuse to take back.
         forcing = ["--force-conflicts"] if "--force-conflicts" in command("helm", "upgrade", "--help").stdout else []
-        command("helm", "upgrade", "--install", release, chart, "--namespace", namespace, "--wait", *values, *forcing)
+        with tempfile.TemporaryDirectory() as folder:
+            command("helm", "package", chart, "--destination", folder)
+            [archive] = Path(folder).iterdir()
+            command("helm", "upgrade", "--install", release, archive, "-n", namespace, "--wait", *values, *forcing)
 
     def tenant(self, purpose):
         return Namespace.create(f"{purpose}-{secrets.token_hex(2)}")

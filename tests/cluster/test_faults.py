@@ -172,7 +172,7 @@ def test_a_store_that_is_down_holds_up_neither_deletions_nor_for_ever_a_run(clus
         doomed.kubectl("delete", "namespace", doomed.name, "--wait=false")
         team.kubectl("delete", DATASETS, "erased", "--timeout=60s")
         assert "DataKept" in {event["reason"] for event in team.events()}
-        until(lambda: not doomed.kubectl("get", f"{DATASETS},{WORKFLOWS}", "-o", "name").stdout, 60)
+        until(lambda: not doomed.kubectl("get", f"{DATASETS},{WORKFLOWS}", "-o", "name").stdout, timeout=60)
     finally:
         cluster.system.kubectl("scale", "statefulset/shardflow-minio", "--replicas=1")
     cluster.system.kubectl("rollout", "status", "statefulset/shardflow-minio")

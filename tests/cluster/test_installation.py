@@ -75,7 +75,8 @@ def test_an_upgrade_mid_run_changes_the_crds_and_keeps_credentials_runs_and_slot
         paused_pod(store, "held")
         pods = [name for name in team.pod_names() if name.startswith("held")]
         cluster.system.kubectl("scale", "deployment/shardflow", "--replicas=0")
-        until(lambda: datetime.now(UTC) > first, 70)  # the slot passes with no operator
+        assert "--replicas=1" in team.doctor()["operator"]["fix"]
+        until(lambda: datetime.now(UTC) > first, timeout=70)  # the slot passes with no operator
         cluster.install("operator.podAnnotations.upgraded=yes", chart=newer)
         assert "An upgraded graph" in cluster.system.kubectl("get", "crd", WORKFLOWS, "-o", "yaml").stdout
         assert cluster.system.secret("shardflow-credentials") == credentials
@@ -150,11 +151,13 @@ def test_uninstalling_keeps_the_data_and_meanwhile_a_single_namespace_release_us
         alone, store = cluster.tenant("alone"), team.secret("shardflow-store")
         external = ["singleNamespace=true", "crds.install=false", "minio.enabled=false"]
         external.append(f"externalS3.endpoint={store['AWS_ENDPOINT_URL']}")
-        cluster.install(*external, namespace=alone.name, release="own")
+        cluster.install(*external, "runs.serviceAccountName=absent", namespace=alone.name, release="own")
         alone.apply(workflow("two", ONE, outputs={"two": {"task": "one", "dataset": "two"}}))
         team.apply(workflow("unserved", ONE))
         assert "create the Secret shardflow-store" in alone.shows("two", "NoCredentials")["message"]
         assert not alone.pods()
+        assert [check for check, found in alone.doctor().items() if found["verdict"] == "failed"] == ["pods", "store"]
+        assert "none serves" in team.doctor()["operator"]["detail"]
         keys = {
             "url": f"{store['SHARDFLOW_STORE']}/alone",
             "accessKeyId": store["AWS_ACCESS_KEY_ID"],

@@ -151,7 +151,7 @@ def test_a_namespace_reads_no_other_s_log_and_its_own_goes_with_it(cluster):
 
     assert has_log(one)
     command("kubectl", "delete", "namespace", one.name, "--wait=false")
-    until(lambda: not has_log(one), 60, 1)
+    until(lambda: not has_log(one), timeout=60, pause=1)
     assert has_log(other)
 
 

@@ -72,14 +72,17 @@ def test_every_dashboard_query_has_data_and_a_failure_raises_its_alert(cluster, 
 
     values = partial(values_in, prometheus, team.name)
 
-    until(lambda: values('shardflow_dataset_rows{namespace="$namespace", dataset="groups"}') == [3], 30)
+    until(lambda: values('shardflow_dataset_rows{namespace="$namespace", dataset="groups"}') == [3], timeout=30)
     # Only now, as Prometheus sees no increase in a namespace's queue times before it has scraped them once.
     team.apply(workflow("bad", {"name": "bad", "sql": "SELECT error('no')"}))
     team.ends("bad", "Failed")
-    until(lambda: values('ALERTS{alertname="ShardflowWorkflowFailed", namespace="$namespace", workflow="bad"}'), 30)
+    until(
+        lambda: values('ALERTS{alertname="ShardflowWorkflowFailed", namespace="$namespace", workflow="bad"}'),
+        timeout=30,
+    )
     idle = ("Workers", "Runs going", "Reconcile errors")  # these are rightly 0 now
     idle += ("Life-cycle work waiting", "Life-cycle failures")
-    until(lambda: any(values('rate(shardflow_lifecycle_events_total{tenant="$namespace"}[10m])')), 30)
+    until(lambda: any(values('rate(shardflow_lifecycle_events_total{tenant="$namespace"}[10m])')), timeout=30)
     for panel in (panel for panel in PANELS if not panel["title"].startswith("Streams")):  # see test_streams
         for target in panel["targets"]:
             found = values(target["expr"])

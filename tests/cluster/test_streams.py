@@ -81,7 +81,7 @@ def test_each_result_appears_once_whoever_is_killed_while_objects_migrate(cluste
         queries = [panel["targets"][0]["expr"] for panel in PANELS if panel["title"].startswith("Streams")]
         assert len(queries) == 6
         for query in queries:
-            until(lambda query=query: any(values_in(prometheus, team.name, query)), 20, about=query.strip)
+            until(lambda query=query: any(values_in(prometheus, team.name, query)), timeout=20, about=query.strip)
         team.force_delete(thief)
         release(store, 2)
         has_committed(2)
@@ -104,7 +104,7 @@ def test_each_result_appears_once_whoever_is_killed_while_objects_migrate(cluste
         (tmp_path / "look.yaml").write_text(json.dumps(look))
         team.shardflow("inject", "shots", tmp_path / "look.yaml", "--only", "frame=10")
         until(lambda: team.report("shots")["datasets"].get("sizes", {}).get("rows") == 4, pause=1)
-        until(lambda: not team.pods("worker"), 60, 1)
+        until(lambda: not team.pods("worker"), timeout=60, pause=1)
         producer.end()
     team.ends("shots")
     shots = (1, 2, 3, 4)
