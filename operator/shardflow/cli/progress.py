@@ -93,6 +93,7 @@ def live_tree(report: RunReport, needs: Needs, height: int) -> Any:
     table = make_table(["STEP", "PHASE", "", ">DONE", ">TIME", ""], map(row, branches([n for n, _ in shown], needs)))
     for column in table.columns[1:-1]:
         column.no_wrap = True
+    table.expand, table.columns[-1].ratio = True, 1  # the remarks get only the width that the names leave
     notes += [f"… and {left_out:,} more"] if left_out else []
     return Group(Text(printable(headline(report))), *([table] if shown else []), *map(line, notes))
 

@@ -57,7 +57,7 @@ spec:
         source: |
           def run(summary):
               rows = summary["{rows}"]
-              return summary.with_columns({share}=rows / rows.sum())
+              return summary.with_columns({share}=(rows / rows.sum()).round(6))
   outputs:
     summary:
       task: shares
