@@ -46,8 +46,10 @@ class Kubectl:
         return not process.returncode
 
     def namespace(self) -> str:
-        given = (flag.partition("=")[2] for flag in self.flags if flag.startswith("--namespace="))
-        return next(given, "") or self("config", "view", "--minify", "--output=jsonpath={..namespace}") or "default"
+        """Where kubectl would put an object, whether by a flag, its context or the pod that it runs in."""
+        nothing = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "nothing"}}
+        flags = ("--dry-run=client", "--validate=false", "--output=jsonpath={.metadata.namespace}")
+        return self("create", "--filename=-", *flags, stdin=nothing)
 
     @contextmanager
     def watch(self, resource: str, name: str) -> Iterator["queue.Queue[dict[str, Any] | None]"]:

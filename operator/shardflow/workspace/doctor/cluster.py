@@ -69,7 +69,11 @@ def _server(kubectl: Kubectl) -> Finding:
 
 def _definitions(kubectl: Kubectl) -> Finding:
     def served() -> str:
-        found = kubectl("api-resources", f"--api-group={GROUP}", "--output=name").split()
+        try:
+            listed = json.loads(kubectl("get", f"--raw=/apis/{GROUP}/{VERSION}"))["resources"]
+        except ShardflowError as error:
+            raise ShardflowError(f"the cluster does not serve {GROUP}/{VERSION}: {error}") from None
+        found = {f"{resource['name']}.{GROUP}" for resource in listed}
         if absent := [resource for resource in _OWN_RESOURCES if resource not in found]:
             raise ShardflowError(f"the cluster does not know {', '.join(absent)}")
         return f"{GROUP}/{VERSION} is served"
