@@ -89,6 +89,8 @@ class TaskReport(Model):
     makespan_seconds: float = 0
     task_seconds: float = 0
     """The time its partitions took, added up."""
+    fused_into: str | None = None
+    """The task inside which it ran. Its rows were then neither stored nor counted."""
 
 
 class DatasetReport(Model):

@@ -4,7 +4,7 @@ One type serves all four kinds of data. Without keys a collection is a table; a 
 with the file columns is a file or folder.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from shardflow.datasets.spans import Span, pack
 from shardflow.datasets.tokens import Placement
+from shardflow.store.cache import Scratch
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Piece:
     inline: bytes = field(default=b"", repr=False)
     bounds: Mapping[str, tuple[Any, Any]] = field(default_factory=dict)
     """The lowest and highest value of the columns for which they are known."""
+    compute: Callable[[Scratch], pa.Table] | None = field(default=None, repr=False, compare=False)
+    """Makes the rows of a piece that is stored nowhere. `rows` and `size` are then guesses."""
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,9 @@ def read_inline(piece: Piece) -> pa.Table:
 
 
 def _read_piece(scratch: Scratch, piece: Piece, schema: pa.Schema) -> pa.Table:
+    if piece.compute:
+        with scratch.timing("computing"):
+            return conform(piece.compute(scratch), schema)
     if not piece.key:
         return conform(read_inline(piece), schema)
     wanted = {name.lower() for name in schema.names}

@@ -55,6 +55,8 @@ class Run:
     queries: dict[str, "Query"] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)
     """The shared results that this run wrote or reused."""
+    computed: set[str] = field(default_factory=set)
+    """The deferred pieces that some job of this run had to compute."""
     seconds_before: Mapping[str, float] = field(default_factory=dict)
 
     @property

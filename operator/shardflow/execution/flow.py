@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from shardflow.api.task import Retries
 from shardflow.datasets.collection import Collection
-from shardflow.errors import InputError
+from shardflow.errors import InputError, ShardflowError
+from shardflow.execution import fusion
 from shardflow.execution.binding import bind, require_small_whole_inputs
 from shardflow.execution.context import Run
 from shardflow.execution.failures import TaskError, failure_of
@@ -17,8 +19,10 @@ from shardflow.execution.records import Results
 from shardflow.execution.shipping import software_for
 from shardflow.execution.stages import Stage
 from shardflow.execution.stepping import Step
+from shardflow.execution.tracking import Tally
 from shardflow.planning.calling import parameters_for_call
 from shardflow.planning.clusters import remaining_paths, t_cluster
+from shardflow.planning.fusion import fusible
 from shardflow.planning.graph import Graph, Node, all_nodes
 
 
@@ -41,6 +45,7 @@ class Flow:
             needs, {n: before[node.name] for n, node in self.nodes.items() if node.name in before}
         )
         clusters = t_cluster(needs)
+        may_defer = fusible(self.nodes, {output.task for output in self.graph.spec.outputs.values()})
         results: dict[str, Results] = {}
         errors: list[Exception] = []
         ended = {name: asyncio.Event() for name in self.nodes}
@@ -52,7 +57,7 @@ class Flow:
                 cluster = f"{node.name.removesuffix(name)}{clusters[name]}"
                 order = Order(self.seconds_after + remaining[name], node.name if node.task.resources else "", cluster)
                 try:
-                    results[name] = await self._tracked(node, order, results)
+                    results[name] = await self._fused_or_not(node, order, results, name in may_defer)
                 except Exception as error:
                     errors.append(error)
             ended[name].set()
@@ -81,24 +86,47 @@ class Flow:
                 found[name] = self.run.datasets[source.dataset] if source.dataset else self.run.files[source.file or ""]
         return found
 
-    async def _tracked(self, node: Node, order: Order, results: Mapping[str, Results]) -> Results:
-        task, tracker = node.task, self.run.tracker
-        step = self.run.step(node.name, order=order, retries=task.retries, parallelism=task.parallelism)
+    async def _fused_or_not(self, node: Node, order: Order, results: dict[str, Results], may_defer: bool) -> Results:
+        """If fused tasks fail, they run again one by one, which shows whose fault it is and stores what is sound."""
+        upstream = next((name for name in node.needs if fusion.is_deferred(results[name])), None)
+        if upstream:
+            retries = node.task.retries.model_copy(update={"limit": 0})
+            try:
+                done = await self._run_task(node, self._step(node, order, retries), results, may_defer)
+            except ShardflowError:
+                self.run.tracker.tasks[node.name] = Tally()
+                results[upstream] = await self._fused_or_not(self.nodes[upstream], order, results, False)
+            else:
+                return self._ended(node, done, results)
         try:
-            done = await self._run_task(node, step, self.inputs(node, results))
+            done = await self._run_task(node, self._step(node, order, node.task.retries), results, may_defer)
         except FileNotFoundError:
             raise  # a file of some finished work is gone, which the run mends by looking again
         except Exception as error:
             failure = failure_of(error, node.name)
-            tracker.fail(failure)
-            tracker.end(node.name, "Failed")
+            self.run.tracker.fail(failure)
+            self.run.tracker.end(node.name, "Failed")
             raise TaskError(failure) from error
-        is_skipped = bool(done) and all(rows.skipped for rows in done.values())
-        step.tally.rows = sum(rows.rows for rows in done.values())
-        tracker.end(node.name, "Skipped" if is_skipped else "Succeeded")
+        return self._ended(node, done, results)
+
+    def _step(self, node: Node, order: Order, retries: Retries) -> Step:
+        return self.run.step(node.name, order=order, retries=retries, parallelism=node.task.parallelism)
+
+    def _ended(self, node: Node, done: Results, results: Mapping[str, Results]) -> Results:
+        """A deferred task ends with the one that computes it."""
+        if fusion.is_deferred(done):
+            return done
+        tracker, reader = self.run.tracker, node
+        while upstream := next((name for name in reader.needs if fusion.is_deferred(results[name])), None):
+            reader = self.nodes[upstream]
+            fusion.count(tracker.tasks[reader.name], results[upstream], self.run.computed, node.name)
+            tracker.end(reader.name, "Succeeded")
+        tracker.tasks[node.name].rows = sum(rows.rows for rows in done.values())
+        tracker.end(node.name, "Skipped" if done and all(rows.skipped for rows in done.values()) else "Succeeded")
         return done
 
-    async def _run_task(self, node: Node, step: Step, inputs: dict[str, Collection]) -> Results:
+    async def _run_task(self, node: Node, step: Step, results: Mapping[str, Results], may_defer: bool) -> Results:
+        inputs = self.inputs(node, results)
         run, task = self.run, node.task
         values = {**self.parameters, **await scalar_values(run, node, inputs)}
         if task.when and not await asyncio.to_thread(partial(_holds, task.when, values)):
@@ -115,7 +143,8 @@ class Flow:
             return dict.fromkeys(node.ports, first)
         binding = bind(node, inputs, values, run.queries)
         require_small_whole_inputs(node, binding)
-        return await Stage.of(run, node, binding, values, software_for(run, self.graph.spec, node), step).execute()
+        stage = Stage.of(run, node, binding, values, software_for(run, self.graph.spec, node), step)
+        return await stage.execute(may_defer)
 
 
 def _holds(condition: str, values: Mapping[str, Any]) -> bool:

@@ -14,6 +14,7 @@ from shardflow.datasets.regrouping import union
 from shardflow.datasets.shuffle import Spill, blocks_for
 from shardflow.datasets.spans import WHOLE_RING, Span
 from shardflow.datasets.tokens import Placement
+from shardflow.execution import fusion
 from shardflow.execution.bench import Isolation
 from shardflow.execution.binding import Binding
 from shardflow.execution.context import Run
@@ -62,7 +63,7 @@ class Stage:
     def size(self) -> int:
         return sum(source.rows.size for source in (self._split_sources or self.binding.sources).values())
 
-    async def execute(self) -> Results:
+    async def execute(self, may_defer: bool = False) -> Results:
         size = self.size if self.node.over else min(self.size, self.partition_size + 1)  # one worker is all it can use
         split = self.split_in_place()
         if split is None and (combined := await self._combined()):
@@ -70,6 +71,8 @@ class Stage:
         with self.step.sized_to(0 if split else size, self.partition_size):
             split = split or await self._shuffle()
             units = self.units(split)
+            if may_defer and (rows := await self._deferred(units, split.placement)):
+                return {self.node.ports[0]: rows}
             results = await self._run_units(units, size)
         return {
             port: self._assemble([done[port] for done in results if done], split.placement) for port in self.node.ports
@@ -137,6 +140,11 @@ class Stage:
             return await finished_work(self.run.store, records)
         return [None] * len(records)
 
+    async def _deferred(self, units: Sequence[Unit], placement: Placement) -> Collection | None:
+        records = self.records(units, ["", self._identity()])
+        rows = fusion.deferred(units, records, placement, self.size) if self.is_shared else None
+        return rows if rows and None in await self._finished(records) else None
+
     async def _combined(self) -> "Stage | None":
         """Aggregates each partition where it lies, so that only the partial results need a shuffle."""
         combiner = self.binding.query and self.binding.query.combiner
@@ -160,6 +168,7 @@ class Stage:
             records = self.records(work, ["shuffle", source.schema, source.where, keys])
             found = await self._finished(records)
             missing = [n for n, done in enumerate(found) if done is None]
+            self.run.computed |= fusion.pieces_computed(work[n].feed for n in missing)
             scatters = [Work(partial(work[n], records[n]), kind="shuffle") for n in missing]
             fresh: list[list[Spill]] = await self.step.run_all(scatters)
             for n, done in zip(missing, fresh, strict=True):
@@ -172,6 +181,7 @@ class Stage:
         records = self.records(units, [role, self._identity()])
         found = await self._finished(records)
         missing = [n for n, done in enumerate(found) if done is None]
+        self.run.computed |= fusion.pieces_computed(feed for n in missing for feed in units[n].feeds.values())
         count_done = self._count_partitions(units, missing)
         isolations = {} if self.binding.query else {n: self._isolation(units[n]) for n in missing}
         if self.node.task.container and self.run.run_containers and missing:

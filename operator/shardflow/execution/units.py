@@ -5,9 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
-
-from shardflow.api.quantities import duration_in_seconds
 from shardflow.datasets.collection import Collection
 from shardflow.datasets.keys import require_columns
 from shardflow.datasets.ordering import sort_by_keys
@@ -23,6 +20,7 @@ from shardflow.planning.graph import Node
 from shardflow.store.cache import Scratch
 
 if TYPE_CHECKING:
+    from shardflow.execution.bodies.sql import QueryCall
     from shardflow.sql.queries import Query
 
 
@@ -70,25 +68,17 @@ class Unit:
 
     def _compute(self, scratch: Scratch, marker: memoryview | None, body: Callable[[Call], Body]) -> dict[str, Value]:
         if self.query:
-            return {self.node.ports[0]: self._query(scratch, self.query)}
+            return {self.node.ports[0]: self.query_call().value(scratch)}
         call = self.load(scratch)
         if self.keys and call.groups is None:
             return apply_to_batch(call, self.keys)
         return apply(call, self.chosen(call), marker, body)
 
-    def _query(self, scratch: Scratch, query: "Query") -> Value:
-        from shardflow.execution.bodies import sql
+    def query_call(self) -> "QueryCall":
+        from shardflow.execution.bodies.sql import QueryCall
 
-        task = self.node.task
-        inputs = {
-            name: sql.scan(feed, scratch, query.columns.get(name, ()), self.keys if name in self.node.over else ())
-            for name, feed in self.feeds.items()
-        }
-        for name, feed in self.feeds.items():
-            if not isinstance(inputs[name], pa.Table):  # DuckDB reads these files itself
-                scratch.count_input(feed.rows, feed.size)
-        timeout = duration_in_seconds(task.timeout) if task.timeout else None
-        return sql.run(task, query, inputs, self.values, self.keys, timeout)
+        assert self.query
+        return QueryCall(self.node.task, self.query, self.feeds, self.values, self.keys)
 
     def _write(self, scratch: Scratch, folder: str, value: Value) -> Collection:
         rows, keys, placement = value.rows, value.keys, self.placement

@@ -10,6 +10,15 @@ from shardflow.planning.sqlcheck.tree import quoted
 from shardflow.sql.connection import register, session
 
 _STORED_AS = {"hugeint": "BIGINT", "uhugeint": "BIGINT", "bignum": "BIGINT", "enum": "VARCHAR"}
+_SAME_IN_ARROW = {
+    *("BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UBIGINT", "FLOAT", "DOUBLE", "DECIMAL", "VARCHAR"),
+    *("BLOB", "DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE"),
+}
+
+
+def survives_arrow(sql_type: DuckDBPyType) -> bool:
+    """Whether a result column of this type is sure to come back from storage as it was."""
+    return stored_type(sql_type).removesuffix("[]").partition("(")[0] in _SAME_IN_ARROW
 
 
 def stored_type(sql_type: DuckDBPyType) -> str:

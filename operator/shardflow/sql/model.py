@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
@@ -17,6 +18,18 @@ class ParquetFiles:
     paths: tuple[Path, ...]
     schema: pa.Schema
     sort_by: tuple[str, ...] = ()  # if set, the right order is a stable sort of the files' rows by these columns
+
+
+@dataclass(frozen=True)
+class Subqueries:
+    """Another query's results on one or more partitions, unsorted, computed within the query that reads them."""
+
+    query: "Query"
+    inputs: tuple[Mapping[str, "Rows"], ...]
+    values: Mapping[str, Any]
+
+
+Rows: TypeAlias = pa.Table | ParquetFiles | Subqueries
 
 
 @dataclass(frozen=True)
@@ -46,6 +59,8 @@ class Query:
     row_wise: bool  # each result row depends on one row of the split input, and their order is kept
     order_sensitive: bool  # whether the order of the input rows can change the result
     text: str  # what runs; it has `schema`'s columns, and then `_row` if that orders the result
+    inner_text: str | None  # the same without a final sort, if the rows would be the same inside another query
+    summarises: bool  # it probably gives far fewer rows than it reads
     scans: tuple[Scan, ...]
     split: Split | None
     isolated: bool  # only running each key on its own, from one batch, makes the result independent of partitions

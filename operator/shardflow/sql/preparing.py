@@ -20,11 +20,12 @@ from shardflow.planning.sqlcheck.scopes import NUMBERED, expose_row
 from shardflow.planning.sqlcheck.ties import break_ties, order_fully, pin_unions
 from shardflow.planning.sqlcheck.tree import ROW, BoundaryError, Node, column, kind, modifier, quoted, walk
 from shardflow.sql.binding import NULL_TYPE, PLACEHOLDER, Bound, Catalog
-from shardflow.sql.column_types import arrow_types, stored_type
+from shardflow.sql.column_types import arrow_types, stored_type, survives_arrow
 from shardflow.sql.model import Query, Scan
 from shardflow.sql.syntax import parse, render, statement
 
 _ROW_WISE = {"GET", "PROJECTION", "FILTER", "UNNEST", "MATERIALIZED_CTE", "CTE_REF"}
+_SUMMARISING = {"AGGREGATE_AND_GROUP_BY", "DISTINCT"}
 
 
 def compile_query(
@@ -50,16 +51,23 @@ def compile_tree(tree: Node, catalog: Catalog, split: Split | None) -> Query:
     columns, scans = _reading(tree, bound, catalog, given_rows, split)
     spelling = {key.lower(): key for key in split.keys} if split else {}
     names = [spelling.get(bound.names[position].lower(), bound.names[position]) for position in shown]
-    text, by_row = _finished_text(tree, bound, shown, order, catalog)
-    streams = order.keeps_input_order and all(kind(operator) in _ROW_WISE for operator in operators(bound.plan))
+    text, sort, by_row = _finished_text(tree, bound, shown, order, catalog)
+    kinds = set(map(kind, operators(bound.plan)))
+    row_wise = bool(split) and order.keeps_input_order and kinds <= _ROW_WISE and not given_rows and not by_row
+    order_sensitive = order.uses_input_order or any(scan.table.endswith(NUMBERED) for scan in scans)
+    nests = (
+        order.is_settled and (row_wise or not order_sensitive) and all(survives_arrow(bound.types[at]) for at in shown)
+    )
     return Query(
         schema=pa.schema(zip(names, arrow_types(tuple(stored_type(bound.types[at]) for at in shown)), strict=True)),
         columns=columns,
         parameters=frozenset(),
         deterministic=is_repeatable(bound.plan),
-        row_wise=bool(split) and streams and not given_rows and not by_row,
-        order_sensitive=order.uses_input_order or any(scan.table.endswith(NUMBERED) for scan in scans),
-        text=text,
+        row_wise=row_wise,
+        order_sensitive=order_sensitive,
+        text=text + sort,
+        inner_text=text if nests and not by_row else None,
+        summarises=bool(kinds & _SUMMARISING) or bool(tree.get("qualify")),
         scans=scans,
         split=split,
         isolated=not order.is_settled,
@@ -145,8 +153,8 @@ def _settled(tree: Node, bound: Bound, catalog: Catalog, split: Split | None) ->
     return tree, bound, order
 
 
-def _finished_text(tree: Node, bound: Bound, shown: list[int], order: Order, catalog: Catalog) -> tuple[str, bool]:
-    """The SQL that runs, and whether it ends with a `_row` by which its result is still to be sorted."""
+def _finished_text(tree: Node, bound: Bound, shown: list[int], order: Order, catalog: Catalog) -> tuple[str, str, bool]:
+    """The SQL that runs, its final sort, and whether it ends with a `_row` that is still to be sorted by."""
     row = [position for position, name in enumerate(bound.names) if name.lower() == ROW]
     has_order, text, sort = modifier(tree, "ORDER") is not None, bound.text, ""
     if order.uses_input_order and pin_unions(tree):
@@ -161,7 +169,7 @@ def _finished_text(tree: Node, bound: Bound, shown: list[int], order: Order, cat
     for position in selected:
         stored = stored_type(bound.types[position])
         items.append(f"#{position + 1}" if stored == str(bound.types[position]) else f"#{position + 1}::{stored}")
-    return f"SELECT {', '.join(items) or 'NULL'} FROM ({text}){sort}", selected != shown
+    return f"SELECT {', '.join(items) or 'NULL'} FROM ({text})", sort, selected != shown
 
 
 def _reading(

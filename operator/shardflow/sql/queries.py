@@ -10,11 +10,11 @@ import pyarrow as pa
 from shardflow.planning.sqlcheck.keys import Split
 from shardflow.planning.sqlcheck.tree import BoundaryError
 from shardflow.sql.combining import find_combiner
-from shardflow.sql.model import Combiner, ParquetFiles, Query
+from shardflow.sql.model import Combiner, ParquetFiles, Query, Rows, Subqueries
 from shardflow.sql.preparing import compile_query
 from shardflow.sql.running import execute
 
-__all__ = ["BoundaryError", "Combiner", "ParquetFiles", "Query", "Split", "execute", "prepare"]
+__all__ = ["BoundaryError", "Combiner", "ParquetFiles", "Query", "Rows", "Split", "Subqueries", "execute", "prepare"]
 
 
 def prepare(

@@ -9,11 +9,11 @@ import pyarrow as pa
 from shardflow.planning.sqlcheck.keys import Split
 from shardflow.planning.sqlcheck.tree import quoted
 from shardflow.sql.connection import Cursor, register, session, set_parameters
-from shardflow.sql.model import ParquetFiles, Query
+from shardflow.sql.model import ParquetFiles, Query, Rows, Subqueries
 
 
 def execute(
-    query: Query, inputs: Mapping[str, pa.Table | ParquetFiles], values: Mapping[str, Any], timeout: float | None = None
+    query: Query, inputs: Mapping[str, Rows], values: Mapping[str, Any], timeout: float | None = None
 ) -> pa.Table:
     """The query's result, with exactly `query.schema`. Safe to call from many threads at once."""
     if not query.schema.names:
@@ -23,8 +23,7 @@ def execute(
         if query.order_sensitive and not query.row_wise:
             # Otherwise the few rows that a filter leaves of one batch wait while later batches pass them.
             cursor.execute("SET SESSION enable_caching_operators = false")
-        read = {scan.input: inputs[scan.input] for scan in query.scans if not scan.is_empty}
-        sources = {name: _source(cursor, query, name, data) for name, data in read.items()}
+        sources = _sources(cursor, query, inputs)
         if not query.isolated:
             return _run(cursor, query, sources)
         tables = {name: _in_one_batch(cursor, query, name, source) for name, source in sources.items()}
@@ -36,21 +35,39 @@ def execute(
         return pa.concat_tables(results).combine_chunks()
 
 
-def _run(cursor: Cursor, query: Query, sources: Mapping[str, str]) -> pa.Table:
+def _sources(cursor: Cursor, query: Query, inputs: Mapping[str, Rows], place: str = "") -> dict[str, str]:
+    read = dict.fromkeys(scan.input for scan in query.scans if not scan.is_empty)
+    return {name: _source(cursor, query, name, inputs[name], place) for name in read}
+
+
+def _with_inputs(query: Query, text: str, sources: Mapping[str, str]) -> str:
     views = ", ".join(
         f"{quoted(scan.table)} AS NOT MATERIALIZED (SELECT {scan.select_list} "
         + ("WHERE false)" if scan.is_empty else f"FROM {sources[scan.input]})")
         for scan in query.scans
     )
-    result = cursor.sql(f"WITH {views} {query.text}" if views else query.text).to_arrow_table()
+    return f"WITH {views} {text}" if views else text
+
+
+def _run(cursor: Cursor, query: Query, sources: Mapping[str, str]) -> pa.Table:
+    result = cursor.sql(_with_inputs(query, query.text, sources)).to_arrow_table()
     width = len(query.schema)
     if result.num_columns > width:
         result = result.rename_columns(list(map(str, range(width + 1)))).sort_by(str(width))
     return pa.Table.from_arrays(result.columns[:width], schema=query.schema)
 
 
-def _source(cursor: Cursor, query: Query, name: str, data: pa.Table | ParquetFiles) -> str:
-    """What to write after FROM to read an input."""
+def _source(cursor: Cursor, query: Query, name: str, data: Rows, place: str = "") -> str:
+    """What to write after FROM to read an input. `place` tells apart the inputs of nested queries."""
+    if isinstance(data, Subqueries):
+        inner = data.query
+        assert inner.inner_text
+        set_parameters(cursor, inner.parameters, data.values)
+        parts = (
+            _with_inputs(inner, inner.inner_text, _sources(cursor, inner, inputs, f"{place}{number}."))
+            for number, inputs in enumerate(data.inputs)
+        )
+        return f"(({') UNION ALL ('.join(parts)})) AS nested({', '.join(map(quoted, inner.schema.names))})"
     if isinstance(data, ParquetFiles) and data.paths:
         paths = ", ".join("'" + glob.escape(str(path.absolute())).replace("'", "''") + "'" for path in data.paths)
         files = f"read_parquet([{paths}], hive_partitioning = false)"
@@ -58,7 +75,7 @@ def _source(cursor: Cursor, query: Query, name: str, data: pa.Table | ParquetFil
             return files
         return f"(FROM {files} ORDER BY {', '.join(map(quoted, data.sort_by))}, row_number() OVER ())"
     table = data.schema.empty_table() if isinstance(data, ParquetFiles) else data
-    view = f"rows of {name}"
+    view = f"{place}rows of {name}"
     register(cursor, view, table.select(query.columns[name]))
     return quoted(view)
 

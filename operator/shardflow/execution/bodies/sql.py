@@ -1,12 +1,14 @@
 """SQL bodies: one query per partition, on the Parquet files themselves wherever they can be scanned as they are."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from shardflow.api.quantities import duration_in_seconds
 from shardflow.api.runs import Failure
 from shardflow.api.task import Task
 from shardflow.datasets.ordering import run_starts, sort_by_keys
@@ -15,19 +17,52 @@ from shardflow.errors import InputError
 from shardflow.execution.bodies.calls import Value
 from shardflow.execution.failures import TaskError
 from shardflow.execution.feeds import Feed
-from shardflow.sql.queries import ParquetFiles, Query, execute
+from shardflow.sql.queries import ParquetFiles, Query, Rows, Subqueries, execute
 from shardflow.store.cache import Scratch
 
 ROW = "_row"
 
 
-def scan(feed: Feed, scratch: Scratch, columns: Sequence[str], group_keys: Sequence[str]) -> pa.Table | ParquetFiles:
-    stored = feed.pieces and all(piece.key for piece in feed.pieces)
-    if stored and not feed.where and ROW not in columns:
-        paths = tuple(scratch.fetch(piece.key) for piece in feed.pieces)
-        if all(set(feed.schema) <= set(pq.read_schema(path)) for path in paths):
-            return ParquetFiles(paths, feed.schema, feed.sort_by)
-    return numbered(feed.load(scratch), columns, group_keys)
+@dataclass(frozen=True)
+class QueryCall:
+    """A query with its inputs for one partition."""
+
+    task: Task
+    query: Query
+    feeds: Mapping[str, Feed]
+    values: Mapping[str, Any]
+    keys: tuple[str, ...]
+
+    def __call__(self, scratch: Scratch) -> pa.Table:
+        return self.value(scratch).rows
+
+    def value(self, scratch: Scratch) -> Value:
+        timeout = duration_in_seconds(self.task.timeout) if self.task.timeout else None
+        return run(self.task, self.query, self._inputs(scratch, self.values), self.values, self.keys, timeout)
+
+    def _inputs(self, scratch: Scratch, values: Mapping[str, Any]) -> dict[str, Rows]:
+        return {name: self._scan(name, feed, scratch, values) for name, feed in self.feeds.items()}
+
+    def _scan(self, name: str, feed: Feed, scratch: Scratch, values: Mapping[str, Any]) -> Rows:
+        """`values` are those of all queries that this one runs inside of."""
+        columns = self.query.columns.get(name, ())
+        if feed.pieces and not feed.where and ROW not in columns:
+            calls = [piece.compute for piece in feed.pieces if isinstance(piece.compute, QueryCall)]
+            if calls and self._can_contain(calls[0], feed, values):
+                values = {**values, **calls[0].values}
+                return Subqueries(calls[0].query, tuple(c._inputs(scratch, values) for c in calls), calls[0].values)
+            if all(piece.key for piece in feed.pieces):
+                paths = tuple(scratch.fetch(piece.key) for piece in feed.pieces)
+                if all(set(feed.schema) <= set(pq.read_schema(path)) for path in paths):
+                    scratch.count_input(feed.rows, feed.size)
+                    return ParquetFiles(paths, feed.schema, feed.sort_by)
+        is_split = self.query.split and name in self.query.split.over
+        return numbered(feed.load(scratch), columns, self.keys if is_split else ())
+
+    def _can_contain(self, inner: "QueryCall", feed: Feed, values: Mapping[str, Any]) -> bool:
+        keeps_order = self.query.row_wise and inner.query.row_wise and len(feed.pieces) == 1 and not feed.sort_by
+        clashes = any(repr(values.get(name, value)) != repr(value) for name, value in inner.values.items())
+        return bool(inner.query.inner_text) and (keeps_order or not self.query.order_sensitive) and not clashes
 
 
 def numbered(rows: pa.Table, columns: Sequence[str], group_keys: Sequence[str]) -> pa.Table:
@@ -42,7 +77,7 @@ def numbered(rows: pa.Table, columns: Sequence[str], group_keys: Sequence[str]) 
 def run(
     task: Task,
     query: Query,
-    inputs: Mapping[str, pa.Table | ParquetFiles],
+    inputs: Mapping[str, Rows],
     values: Mapping[str, Any],
     keys: tuple[str, ...],
     timeout: float | None = None,
