@@ -63,8 +63,8 @@ def text_options(command: F) -> F:
     """What settles an ambiguous text file."""
     for name, kind, text in (
         ("--header-line", int, "The line with the column names."),
-        ("--date-order", str, "DMY or MDY."),
-        ("--decimal", str, "The decimal mark: . or ,"),
+        ("--date-order", click.Choice(["DMY", "MDY"]), "Whether the day or the month comes first."),
+        ("--decimal", click.Choice([".", ","]), "The decimal mark."),
         ("--encoding", str, "The text encoding. Default: UTF-8."),
         ("--delimiter", str, "The character between CSV fields."),
     ):

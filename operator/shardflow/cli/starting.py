@@ -54,9 +54,9 @@ def init(
 @options.output_option
 @options.place_options
 def doctor(output: str) -> None:
-    """Check the store, and the machine or cluster, and say how to fix them.
+    """Check the store, and this machine or the cluster.
 
-    The exit code is 1 if a check failed.
+    Each failure comes with its fix. The exit code is 1 if a check failed.
     """
     from shardflow.workspace.cluster import Cluster
     from shardflow.workspace.doctor import cluster, laptop
