@@ -38,3 +38,9 @@ def test_rows_with_the_columns_of_files_stay_rows(project):
         put(project, project.file(f"{name}.csv", f"path,root,size,sha256\n{name},/,1,{name * 64}\n"), keys=["path"])
     assert project.tuples("d") == [("a", "/", 1, "a" * 64), ("b", "/", 1, "b" * 64)]
     assert "holds rows, not files" in project.cli("get", "d", "--to", "files", code=2)
+
+
+def test_options_of_put_that_no_file_could_meet_are_bad_input(project):
+    put = ("put", "d", project.file("a.csv", "k\n1\n"), "--keys")
+    assert "not UTF-8" in project.cli(*put, "k\udcff", code=2)
+    assert "correct `headerLine`" in project.cli(*put, "k", "--header-line", 10**20, code=2)

@@ -31,11 +31,7 @@ version_option = click.option("--version", type=int, metavar="N", help="An earli
 @click.option("--set", "constants", multiple=True, metavar="COLUMN=VALUE", help="Adds a column to every row.")
 @click.option("--again", is_flag=True, help="Appends a file even if it has been put before.")
 @click.option("--format", help="csv, tsv, json, jsonl, parquet, delta or file. Default: from the extension.")
-@click.option("--delimiter", help="The character between CSV fields.")
-@click.option("--encoding", help="The text encoding. Default: UTF-8.")
-@click.option("--decimal", help="The decimal mark: . or ,")
-@click.option("--date-order", help="DMY or MDY.")
-@click.option("--header-line", type=int, help="The line with the column names.")
+@options.text_options
 @options.place_options
 def put(
     dataset: str,
@@ -193,6 +189,8 @@ def gc(keep: int | None, grace: str, dry_run: bool) -> None:
 
 
 def _names(text: str) -> list[str]:
+    if text != text.encode(errors="replace").decode():
+        raise InputError(f"{text!a} holds bytes that are not UTF-8: retype it")
     return [name.strip() for name in text.split(",") if name.strip()]
 
 

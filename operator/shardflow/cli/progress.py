@@ -20,9 +20,7 @@ _URGENCY = {"Failed": 0, "Running": 1, "Pending": 2}
 
 
 @contextmanager
-def live_progress(
-    request_of: Callable[[RunReport], RunRequest | None] = lambda _: None,
-) -> Iterator[Callable[[RunReport], None]]:
+def live_progress(request_of: Callable[[RunReport], RunRequest | None]) -> Iterator[Callable[[RunReport], None]]:
     """A tree on a terminal; elsewhere a line each time a step starts. `request_of` is asked until it knows."""
     if not sys.stderr.isatty():
         yield _announcer()

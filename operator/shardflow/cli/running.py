@@ -96,7 +96,8 @@ def _run_all(
 ) -> None:
     from shardflow.cli.progress import failure_text, live_progress, show_report
 
-    with live_progress() as watch:
+    by_run = {request.run: request for request in requests}
+    with live_progress(lambda report: by_run.get(report.run)) as watch:
         reports = list(workspace.run(manifests, requests, watch))
     if output == "json":
         show_json([report.document() for report, request in zip(reports, requests, strict=False) if request.workflow])

@@ -1,7 +1,6 @@
 """Whole objects by key. A write is atomic, and `create` is the one primitive that settles every race."""
 
 import os
-import re
 import secrets
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,7 +13,7 @@ from typing import Any
 from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 from obstore.store import LocalStore, S3Store
 
-from shardflow.errors import InputError, StoreError
+from shardflow.errors import InputError, StoreError, one_line
 from shardflow.store.credentials import s3_options
 
 _FORMAT_KEY = "shardflow-store.json"
@@ -46,7 +45,7 @@ class Store:
             self.url = location.rstrip("/")
             self.options = s3_options(self.url, variables)
             with self._reporting(""):
-                self._client = _s3_client(self.url, self.options, patience)
+                self._client = s3_client(self.url, self.options, patience)
         elif "://" in location:
             raise InputError(f"cannot use '{location}' as a store: give a folder or s3://bucket")
         else:
@@ -160,11 +159,11 @@ class Store:
         except (AlreadyExistsError, PreconditionError):
             raise
         except (BaseError, OSError) as error:
-            cause = re.sub(r"\s+", " ", str(error).partition("Debug source:")[0]).strip()
+            cause = one_line(error).partition("Debug source:")[0].rstrip()
             raise StoreError(f"cannot use {self.uri(key)}: {cause}") from None
 
 
-def _s3_client(url: str, options: Mapping[str, str], patience: float) -> S3Store:
+def s3_client(url: str, options: Mapping[str, str], patience: float) -> S3Store:
     config: Any = dict(options)
     return S3Store.from_url(
         url,

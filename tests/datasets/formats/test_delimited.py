@@ -138,3 +138,20 @@ def test_what_the_standard_library_writes_is_read_back(read, rows, delimiter, ch
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows([["a", "b"], *rows])
     assert read(text.getvalue(), chunk_bytes=chunk_bytes).to_pylist() == [{"a": a, "b": b} for a, b in rows]
+
+
+def test_group_labels_above_the_header_are_not_taken_for_it(read):
+    text = "Order,,Sums,\nid,name,net,tax\n1,Ann,5,1\n2,Bo,6,2\n"
+    with pytest.raises(InputError, match="line 1: the header seems to have two rows: set `headerLine` to 2"):
+        read(text)
+    assert read(text, header_line=2)["net"].to_pylist() == [5, 6]
+    assert len(read(text, header_line=1)) == 3
+    assert len(read(",,n\na,b,1\na,c,2\n")) == 2  # pandas leaves the levels of an index unnamed
+
+
+@pytest.mark.parametrize("cell", ["$5", "(3.75)", "EUR"])
+def test_what_only_resembles_a_number_is_kept_as_written_or_refused_with_its_line(read, cell):
+    text = f"id,price\n1,{cell}\n2,1.5\n"
+    assert read(text)["price"].to_pylist() == [cell, "1.5"]
+    with pytest.raises(InputError, match=r"line 2, column 'price': .* does not fit the type double"):
+        read(text, columns={"price": "double"})

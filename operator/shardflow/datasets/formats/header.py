@@ -9,7 +9,7 @@ from itertools import islice
 
 from shardflow.api.source import ReadOptions
 from shardflow.datasets.formats.names import loose
-from shardflow.datasets.formats.text import Text, shown
+from shardflow.datasets.formats.text import LONGEST_RECORD, Text, shown
 
 HEAD_BYTES = 1 << 19
 _OTHER_DELIMITERS = ";\t|"
@@ -44,7 +44,7 @@ class _Row:
 
 def find_header(text: Text, options: ReadOptions, known: Sequence[str]) -> Header | None:
     """The header in the text's window, or None if the file is blank."""
-    skipped = (options.header_line or 1) - 1
+    skipped = min((options.header_line or 1) - 1, LONGEST_RECORD)
     while not text.ended and len(text.window.lstrip().splitlines()) < skipped + 2:
         text.extend(len(text.window))
     if not text.window.strip():
@@ -53,7 +53,7 @@ def find_header(text: Text, options: ReadOptions, known: Sequence[str]) -> Heade
         raise text.error(1, "this is not UTF-8 text: set `format`, or `encoding` to the file's own, such as utf-16-le")
     head = text.window.decode()
     spellings = {spelling for name in known for spelling in loose(name)}
-    best: tuple[tuple[int, ...], str, _Row] | None = None
+    best: tuple[tuple[int, ...], str, list[_Row]] | None = None
     for delimiter in options.delimiter or [",", *(mark for mark in _OTHER_DELIMITERS if mark in head)]:
         if rows := _sample(head, delimiter, skipped):
             index = 0 if options.header_line else _header_index(rows, spellings)
@@ -61,12 +61,16 @@ def find_header(text: Text, options: ReadOptions, known: Sequence[str]) -> Heade
             agreeing = sum(other.filled <= len(row.cells) and row.filled <= len(other.cells) for other in rows[index:])
             score = (_known_cells(row, spellings), agreeing * (len(row.cells) > 1), row.filled)
             if best is None or score > best[0]:
-                best = (score, delimiter, row)
+                best = (score, delimiter, rows[index:])
     if best is None:
         if skipped:
-            raise text.error(skipped + 1, "the file has no header here: correct `headerLine`")
+            raise text.error(options.header_line or 1, "the file has no header here: correct `headerLine`")
         return None
-    _, delimiter, row = best
+    _, delimiter, (row, *below) = best
+    if not options.header_line and not _known_cells(row, spellings) and _labels_groups(row, below):
+        raise text.error(
+            row.line, f"the header seems to have two rows: set `headerLine` to {below[0].line}, or to {row.line} if not"
+        )
     if not options.header_line and not _known_cells(row, spellings) and _is_data(row, every=True):
         raise text.error(row.line, "the file has no header: add a line of column names, or set `headerLine` to this")
     size = len("".join(islice(io.StringIO(head, newline=""), row.last_line)).encode())
@@ -102,6 +106,15 @@ def _header_index(rows: Sequence[_Row], spellings: set[str]) -> int:
         if known and len(row.cells) == 1:
             break
     return 0
+
+
+def _labels_groups(row: _Row, below: Sequence[_Row]) -> bool:
+    """Whether it has the gaps that merged cells leave, and a full row of names stands between it and the data."""
+    if len(below) < 2 or sum(not cell.strip() for cell in row.cells) * 2 < len(row.cells) or len(row.cells) < 3:
+        return False
+    names, *records = below
+    is_header = all(map(str.strip, names.cells)) and not _is_data(names, every=False)
+    return is_header and all(_is_data(record, every=False) for record in records)
 
 
 def _known_cells(row: _Row, spellings: set[str]) -> int:

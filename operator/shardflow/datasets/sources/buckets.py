@@ -11,7 +11,7 @@ from shardflow.datasets.sources.files import NEAR_MISSES, SourceFile, no_match, 
 from shardflow.datasets.sources.template import Template
 from shardflow.errors import InputError, StoreError
 from shardflow.store.credentials import s3_options
-from shardflow.store.objects import Entry, Store, _s3_client
+from shardflow.store.objects import Entry, Store, s3_client
 
 _PATIENCE = 20
 
@@ -22,7 +22,7 @@ class _Bucket(Store):
     def __init__(self, url: str, options: Mapping[str, str]) -> None:
         self.url, self.folder, self.options = url, None, dict(options)
         with self._reporting(""):
-            self._client = _s3_client(url, options, _PATIENCE)
+            self._client = s3_client(url, options, _PATIENCE)
 
     @contextmanager
     def _reporting(self, key: str) -> Iterator[None]:
