@@ -14,7 +14,7 @@ from benchmarks.compare.session import Session
 from benchmarks.compare.sites import Site
 from benchmarks.compare.workloads import Workload, task, then, workload
 
-from shardflow.execution.local import cores
+from shardflow.execution.machine import cores
 
 WORKERS = (1, 2, 5, 10, 25)
 DRIVERS = (5, 15, 25)

@@ -2,6 +2,8 @@
 
 import gc
 import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
 
 describes_fields = True
 """Whether models take their fields' descriptions from their source, which is slow and which only schemas show."""
@@ -12,6 +14,21 @@ class _NoPandas:
     def find_spec(name: str, *_: object) -> None:
         if name == "pandas":
             raise ModuleNotFoundError("this process does without pandas", name=name)
+
+
+class _ShowsArrowPandas:
+    @staticmethod
+    def find_spec(name: str, *_: object) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name) if name == "pandas" else None
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_show(module: ModuleType) -> None:
+                execute(module)
+                sys.modules["pyarrow"].array([0]).to_pandas()
+
+            spec.loader.exec_module = execute_and_show  # type: ignore[method-assign]
+        return spec
 
 
 def hurry() -> None:
@@ -29,3 +46,12 @@ def without_pandas() -> None:
     """
     hurry()
     sys.meta_path.insert(0, _NoPandas)
+
+
+def postpone_pandas() -> None:
+    """For a process that runs users' code: Arrow looks for pandas only once that code has imported it."""
+    import pyarrow as pa
+
+    sys.meta_path.insert(0, _NoPandas)
+    pa.array([0])  # Arrow remembers that it found none, until it is asked for a pandas object
+    sys.meta_path[0] = _ShowsArrowPandas

@@ -10,6 +10,7 @@ from pydantic import Field, JsonValue
 from shardflow.api.base import Model, ResourceName
 from shardflow.api.dataset import DatasetSpec
 from shardflow.api.stream import StreamReport
+from shardflow.api.task import Task
 from shardflow.api.workflow import WorkflowSpec
 
 Phase = Literal["Pending", "Running", "Succeeded", "Failed", "Cancelled"]
@@ -57,6 +58,12 @@ class RunRequest(Model):
     """The data of each ConfigMap that a `code` names."""
     image: str = ""
     """Identifies the software that runs the bodies. Results are reused only under the same one."""
+
+    @property
+    def tasks(self) -> list[Task]:
+        """Those of called workflows and exit handlers too."""
+        specs = filter(None, (self.workflow, *self.called.values()))
+        return [task for spec in specs for task in (*spec.tasks, *spec.on_exit)]
 
 
 class Failure(Model):

@@ -123,8 +123,8 @@ class Bench:
             log.save()
 
     def _post_mortem(self, unit: Unit, sandbox: Sandbox, code: int | None, ran_out_of_memory: bool) -> Failure:
-        if unit.node.task.container and (engine := container_engine()):
-            kill = [engine, "kill", container_name(sandbox.process.pid)]
+        if unit.node.task.container and sandbox.pid and (engine := container_engine()):
+            kill = [engine, "kill", container_name(sandbox.pid)]
             subprocess.run(kill, capture_output=True)
         if code == -signal.SIGKILL and ran_out_of_memory:
             return Failure(reason="OutOfMemory", message="it ran out of memory", task=unit.node.name)
@@ -138,9 +138,9 @@ class Bench:
 
     def _take(self, name: str, software: Software) -> Sandbox:
         with self._lock:
-            fitting = (n for n, (identity, _) in enumerate(self._idle) if identity == software.sandbox_kind)
+            fitting = (n for n, (identity, _) in enumerate(self._idle) if identity == software.identity)
             identity, sandbox = self._idle.pop(next(fitting, 0)) if self._idle else ("", None)
-        if sandbox is None or identity != software.sandbox_kind or sandbox.process.poll() is not None:
+        if sandbox is None or identity != software.identity or sandbox.exit_code() is not None:
             if sandbox:
                 sandbox.close()
             sandbox = self._start(software)
@@ -156,7 +156,7 @@ class Bench:
     def _put_back(self, software: Software, sandbox: Sandbox) -> None:
         with self._lock:
             if not self._is_closed:
-                self._idle.append((software.sandbox_kind, sandbox))
+                self._idle.append((software.identity, sandbox))
                 return
         sandbox.close()
 

@@ -65,8 +65,7 @@ class Run:
 
     @cached_property
     def has_python(self) -> bool:
-        specs = filter(None, (self.request.workflow, *self.request.called.values()))
-        return any(spec.stream or task.python for spec in specs for task in (*spec.tasks, *spec.on_exit))
+        return any(task.python for task in self.request.tasks)
 
     @property
     def workers(self) -> Workers:

@@ -1,12 +1,9 @@
 """Running on this machine: a pool of its cores, driven from a thread so that callers stay free to watch and cancel."""
 
 import asyncio
-import os
-import sys
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from importlib.metadata import version
 from typing import Any, TypeVar
 
 from shardflow.api.runs import Failure, RunReport, RunRequest
@@ -15,10 +12,10 @@ from shardflow.execution.bench import Bench
 from shardflow.execution.context import Run
 from shardflow.execution.driver import Driver
 from shardflow.execution.journal import Journal
+from shardflow.execution.machine import cores, slots_for, threads_per_job
 from shardflow.execution.pool import Pool
 from shardflow.execution.stepping import Step
 from shardflow.execution.tracking import Tracker
-from shardflow.planning.sizing import within_bounds
 from shardflow.store.cache import scratch_folder
 from shardflow.store.objects import Store
 
@@ -27,18 +24,10 @@ _REFRESH_SECONDS = 0.1
 T = TypeVar("T")
 
 
-def local_image() -> str:
-    return f"shardflow {version('shardflow')} on Python {sys.version_info.major}.{sys.version_info.minor}"
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @contextmanager
 def local_pool(store: Store, slots: int, kind: type[Pool] = Pool) -> Iterator[Pool]:
     with scratch_folder() as folder:
-        pool = kind(Bench(store, folder, threads_per_job=max(1, cores() // slots)), slots)
+        pool = kind(Bench(store, folder, threads_per_job(slots)), slots)
         try:
             yield pool
         finally:
@@ -53,8 +42,7 @@ def run_here(
     new_driver: Callable[[Run], Driver] = Driver,
 ) -> RunReport:
     """Ctrl-C cancels the run, and a second one abandons its exit handlers too."""
-    workers = request.workflow.workers if request.workflow else Workers(max=cores())
-    slots = request.options.workers or max(1, within_bounds(cores(), workers))
+    slots = slots_for(request)
     tracker = Tracker(request)
     tracker.workers = slots
     started: Future[tuple[asyncio.AbstractEventLoop, Driver]] = Future()

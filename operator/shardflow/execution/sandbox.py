@@ -6,7 +6,6 @@ It lives as long as it behaves, so a chain of small tasks pays for its start onc
 import mmap
 import os
 import signal
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -16,12 +15,10 @@ from pathlib import Path
 from shutil import rmtree
 from typing import Any
 
-from shardflow.api.protocol import STORE_VARIABLE
-from shardflow.lifecycle.access import TASK_VARIABLES
+from shardflow.execution.spawner import NUMBER, spawner_for
 
 MARKER_BYTES = 8
 _TICK_SECONDS = 0.5
-_PROGRAM = "from shardflow import startup; startup.{}(); from shardflow.execution import sandboxed; sandboxed.main()"
 
 
 class Ended(Exception):
@@ -39,31 +36,34 @@ class Sandbox:
         for entry in (entry for tree in code for entry in tree.iterdir()):
             with suppress(FileExistsError):
                 (self._folder / entry.name).symlink_to(entry)
+        self._spawner = spawner_for(python, settings["threads"])
         self._channel, theirs = Pipe()
-        program = _PROGRAM.format("hurry" if has_python else "without_pandas")
-        environment = {n: v for n, v in os.environ.items() if n in TASK_VARIABLES or not n.startswith("SHARDFLOW_")}
-        environment["PATH"] = f"{python.parent}{os.pathsep}{environment.get('PATH', os.defpath)}"
-        environment[STORE_VARIABLE] = settings["store"]  # so that `shardflow.read` in a task finds the run's store
-        environment.setdefault("POLARS_MAX_THREADS", str(settings["threads"]))
+        self._reports, report = os.pipe()
+        lifeline, self._lifeline = os.pipe()  # closes when we die, which tells it to
+        self._output, output = os.pipe()
         with theirs, tempfile.TemporaryFile(dir=folder) as shared:
             shared.truncate(MARKER_BYTES)
             self._marker = memoryview(mmap.mmap(shared.fileno(), MARKER_BYTES)).cast("q")
-            passed = (theirs.fileno(), shared.fileno())
-            self.process = subprocess.Popen(
-                [python, "-uP", "-X", "faulthandler", "-c", program, *map(str, passed)],
-                stdin=subprocess.PIPE,  # closes when we die, which tells it to
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                pass_fds=passed,
-                cwd=self._folder,
-                env=environment,
-                start_new_session=True,
-            )
-        assert self.process.stdout
-        self._output = self.process.stdout.fileno()
+            self._channel.send({**settings, "code": code, "home": self._folder})
+            self._spawner.ask(has_python, [report, theirs.fileno(), shared.fileno(), lifeline, output])
+        for descriptor in (report, lifeline, output):
+            os.close(descriptor)
         os.set_blocking(self._output, False)
-        self._channel.send({**settings, "code": code})
+        self._code: int | None = None
+        self.pid = self._next_report()
         self._is_ready = False
+
+    def exit_code(self, patience: float | None = 0) -> int | None:
+        """None while it lives."""
+        if self._code is None and wait([self._reports], patience):
+            reported = self._next_report()
+            self._code = self._spawner.process.wait() if reported is None else reported
+        return self._code
+
+    def _next_report(self) -> int | None:
+        """None if the spawner is gone."""
+        content = os.read(self._reports, NUMBER.size)
+        return NUMBER.unpack(content)[0] if content else None
 
     @property
     def group_in_hand(self) -> int:
@@ -78,10 +78,11 @@ class Sandbox:
             self._channel.send(work)
             result = self._receive(timeout, on_output)
         except (EOFError, OSError):
-            with suppress(subprocess.TimeoutExpired):
-                self.process.wait(_TICK_SECONDS)
+            if not self.pid:
+                on_output(self._spawner.last_words())
+            self.exit_code(_TICK_SECONDS)
             self.kill()
-            raise Ended(self.process.wait()) from None
+            raise Ended(self.exit_code(None)) from None
         finally:
             self._drain(on_output)
         if isinstance(result, BaseException):
@@ -92,7 +93,7 @@ class Sandbox:
         deadline = time.monotonic() + (timeout or float("inf"))
         while self._channel not in wait([self._channel, self._output], min(_TICK_SECONDS, deadline - time.monotonic())):
             self._drain(on_output)
-            if self.process.poll() is not None:
+            if self.exit_code() is not None:
                 raise EOFError
             if time.monotonic() > deadline:
                 self.kill()
@@ -108,9 +109,12 @@ class Sandbox:
     def kill(self) -> None:
         """Ends the process and whatever it started."""
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
+            if self.pid:
+                os.killpg(self.pid, signal.SIGKILL)
 
     def close(self) -> None:
         self.kill()
-        with self.process, self._channel:
-            rmtree(self._folder, ignore_errors=True)
+        self._channel.close()
+        for descriptor in (self._reports, self._lifeline, self._output):
+            os.close(descriptor)
+        rmtree(self._folder, ignore_errors=True)

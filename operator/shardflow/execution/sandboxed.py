@@ -6,9 +6,10 @@ import signal
 import sys
 import threading
 from multiprocessing.connection import Connection
-from pathlib import Path
+from typing import NoReturn
 
 import shardflow.execution.units  # noqa: F401  (before any work arrives, and before users' code can shadow a library)
+from shardflow.api.protocol import STORE_VARIABLE
 from shardflow.errors import ShardflowError
 from shardflow.execution.failures import TaskError, failure_of
 from shardflow.execution.sandbox import MARKER_BYTES
@@ -16,22 +17,22 @@ from shardflow.store.cache import FileCache
 from shardflow.store.objects import Store
 
 
-def main() -> None:
-    channel_descriptor, marker_descriptor = map(int, sys.argv[1:])
-    del sys.argv[1:]  # users' code may parse it
-    os.set_inheritable(channel_descriptor, False)
+def main(channel_descriptor: int, marker_descriptor: int, lifeline: int, output: int) -> NoReturn:
+    for number, source in enumerate((os.open(os.devnull, os.O_RDONLY), output, output)):
+        os.dup2(source, number)
+    for descriptor in (channel_descriptor, marker_descriptor, lifeline, output):
+        os.set_inheritable(descriptor, False)
     channel = Connection(channel_descriptor)
     marker = memoryview(mmap.mmap(marker_descriptor, MARKER_BYTES)).cast("q")
-    threading.Thread(target=_follow_parent, args=(os.dup(0),), daemon=True).start()
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    threading.Thread(target=_follow_parent, args=(lifeline,), daemon=True).start()
     settings = channel.recv()
+    os.environ[STORE_VARIABLE] = settings["store"]  # so that `shardflow.read` in a task finds the run's store
     cache = FileCache(Store(settings["store"], settings["variables"]), settings["folder"])
     sys.path[:0] = map(str, settings["code"])
-    home = Path.cwd()
     channel.send(True)
     while True:
         work = channel.recv()
-        os.chdir(home)
+        os.chdir(settings["home"])
         try:
             with cache.scratch() as scratch:
                 result = work(scratch, marker)

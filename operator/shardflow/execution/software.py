@@ -35,10 +35,6 @@ class Software:
     def identity(self) -> str:
         return fingerprint([[piece.digest for piece in files.pieces] for files in self.code], self.pip)
 
-    @property
-    def sandbox_kind(self) -> str:
-        return f"{self.identity}/{self.has_python}"
-
     def install(self, cache: FileCache) -> tuple[Path, list[Path]]:
         """The Python to run bodies with, and the folders of code."""
         folders = [_once(cache, fingerprint(files.pieces), partial(_unpack, cache, files)) for files in self.code]

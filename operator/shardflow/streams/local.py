@@ -12,7 +12,7 @@ from distributed import Scheduler, Worker
 
 from shardflow.execution.bench import Bench
 from shardflow.execution.context import Run
-from shardflow.execution.local import cores
+from shardflow.execution.machine import threads_per_job
 from shardflow.execution.pods.settings import DASK_CONFIG
 from shardflow.store.cache import scratch_folder
 from shardflow.streams.crews import Crew, spread
@@ -43,7 +43,7 @@ class LocalCrew(Crew):
             stack.enter_context(dask.config.set(DASK_CONFIG | {"distributed.scheduler.worker-ttl": None}))
             folder = stack.enter_context(scratch_folder())
             scheduler = await stack.enter_async_context(Scheduler(local_directory=str(folder), **here))
-            threads = max(1, cores() // len(self._groups))
+            threads = threads_per_job(len(self._groups))
             workers = [
                 Worker(
                     scheduler.address,

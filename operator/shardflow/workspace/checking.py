@@ -17,7 +17,8 @@ from shardflow.execution.context import Run
 from shardflow.execution.dryrun import DryPool, Plan, make_plan
 from shardflow.execution.inputs import declared_shape
 from shardflow.execution.journal import history
-from shardflow.execution.local import cores, local_pool
+from shardflow.execution.local import local_pool
+from shardflow.execution.machine import cores
 from shardflow.execution.preflight import Preflight
 from shardflow.execution.tracking import Tracker
 from shardflow.planning.graph import build_graph

@@ -2,9 +2,11 @@
 
 import json
 import os
+import sys
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from shardflow.api.workflow import WorkflowSpec
 from shardflow.datasets.sources.template import escape, parse
 from shardflow.errors import InputError
 from shardflow.execution.journal import RUNS, find_run, history
+from shardflow.execution.spawner import get_ready_for
 from shardflow.planning.triggers import check_trigger_cycle
 from shardflow.store.objects import Store
 from shardflow.workspace.base import Watch, Workspace
@@ -34,9 +37,7 @@ class Laptop(Workspace):
 
     @cached_property
     def image(self) -> str:
-        from shardflow.execution.local import local_image
-
-        return local_image()
+        return f"shardflow {version('shardflow')} on Python {sys.version_info.major}.{sys.version_info.minor}"
 
     def applied(self, kind: str, name: str) -> dict[str, Any] | None:
         return (self._stored(kind, name) or {}).get("resource")
@@ -61,6 +62,7 @@ class Laptop(Workspace):
                 self.store.put(_key(document.kind, document.name), json.dumps(stored, default=str).encode())
 
     def execute(self, request: RunRequest, manifests: Manifests, watch: Watch | None) -> RunReport:
+        get_ready_for(request)  # beside our own imports
         from shardflow.execution.local import run_here
 
         request = request.model_copy(update={"created_at": datetime.now(UTC)})

@@ -1,7 +1,7 @@
 """Calling any body once per group, or once for everything."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, MutableSequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -47,9 +47,10 @@ def apply(
     with environment(call.environments.get(call.node.name, {})):
         body = prepare(call) if chosen else lambda group: None
         try:
-            for group in chosen:
-                marker[0] = group
-                add(group, body(group))
+            with _kept(None):  # what a module set as it was imported stays, as the module does
+                for group in chosen:
+                    marker[0] = group
+                    add(group, body(group))
         except (TaskError, InputError) as error:
             key = call.groups.describe(group) if call.groups is not None else None
             raise TaskError(failure_of(error, call.node.name).model_copy(update={"key": key})) from None
@@ -84,13 +85,21 @@ def _by_port(returns: Mapping[str, Returns]) -> Callable[[int, Any], None]:
 
 @contextmanager
 def environment(variables: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
+    with _kept(variables):
+        os.environ.update(variables)
+        yield
+
+
+@contextmanager
+def _kept(names: Iterable[str] | None) -> Iterator[None]:
+    """Puts back these environment variables, or all, so that no later task in this process sees a change."""
+    before = dict(os.environ) if names is None else {name: os.environ.get(name) for name in names}
     try:
         yield
     finally:
-        for name, value in before.items():
+        added = dict.fromkeys(os.environ.keys() - before.keys()) if names is None else {}
+        for name, value in (before | added).items():
             if value is None:
                 os.environ.pop(name, None)
-            else:
+            elif os.environ.get(name) != value:
                 os.environ[name] = value

@@ -12,7 +12,7 @@ from shardflow.api.runs import RunOptions
 from shardflow.api.workflow import WorkflowSpec
 from shardflow.errors import RunFailed
 from shardflow.execution.bodies.programs import container_engine
-from shardflow.execution.local import cores
+from shardflow.execution.machine import cores
 from shardflow.store.cache import scratch_folder
 from shardflow.store.objects import Store
 from shardflow.workspace.doctor.findings import Finding, attempt, probe_store

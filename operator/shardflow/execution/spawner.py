@@ -1,0 +1,81 @@
+"""A process that has imported what tasks need, and forks a sandbox in milliseconds. It never runs users' code itself.
+
+It outlives a run, so that a backfill, a notebook or a warm pod pays for the imports once.
+"""
+
+import os
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+import threading
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from shardflow.api.runs import RunRequest
+from shardflow.execution.machine import slots_for, threads_per_job
+from shardflow.lifecycle.access import TASK_VARIABLES
+
+NUMBER = struct.Struct("q")
+"""How a sandbox's process id is reported, and later its exit code."""
+WITH_POLARS, PLAIN = b"p", b"-"
+
+_PROGRAM = "from shardflow import startup; startup.hurry(); from shardflow.execution import forking; forking.main()"
+_MOST_KEPT = 2
+
+_lock = threading.Lock()
+_spawners: dict[str, "Spawner"] = {}
+
+
+class Spawner:
+    def __init__(self, python: Path, environment: dict[str, str]) -> None:
+        self._control, theirs = socket.socketpair()
+        weakref.finalize(self, self._control.close)  # which tells it to end with its last sandbox
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the process)
+        with theirs:
+            self.process = subprocess.Popen(
+                [python, "-uP", "-X", "faulthandler", "-c", _PROGRAM],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=self._errors,
+                cwd="/",
+                env=environment,
+                start_new_session=True,
+            )
+
+    def ask(self, has_python: bool, descriptors: Sequence[int] = ()) -> None:
+        """For a sandbox with these descriptors. Without any, only to get ready."""
+        with suppress(ConnectionError):  # the asker finds it dead, and why
+            socket.send_fds(self._control, [WITH_POLARS if has_python else PLAIN], descriptors)
+
+    def last_words(self) -> bytes:
+        return os.pread(self._errors.fileno(), 1 << 16, 0)
+
+
+def get_ready_for(request: RunRequest) -> None:
+    spec = request.workflow
+    if (
+        spec
+        and not (spec.workers.pip or spec.stream)
+        and any(task.sql is None and not task.workflow for task in request.tasks)
+    ):
+        spawner = spawner_for(Path(sys.executable), threads_per_job(slots_for(request)))
+        spawner.ask(any(task.python for task in request.tasks))
+
+
+def spawner_for(python: Path, threads: int) -> Spawner:
+    """Libraries read the environment as they are imported, so a changed one needs another process."""
+    environment = {n: v for n, v in os.environ.items() if n in TASK_VARIABLES or not n.startswith("SHARDFLOW_")}
+    environment["PATH"] = f"{python.parent}{os.pathsep}{environment.get('PATH', os.defpath)}"
+    environment["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"  # or macOS aborts a fork that uses a system library
+    environment.setdefault("POLARS_MAX_THREADS", str(threads))
+    key = repr([python, environment])
+    with _lock:
+        spawner = _spawners.pop(key, None)
+        _spawners[key] = spawner if spawner and spawner.process.poll() is None else Spawner(python, environment)
+        if len(_spawners) > _MOST_KEPT:
+            del _spawners[next(iter(_spawners))]
+        return _spawners[key]
