@@ -1,13 +1,22 @@
 """What a run records of its jobs."""
 
+import asyncio
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from tests.project import python, workflow
 
+from shardflow.api.runs import Failure, RunRequest
+from shardflow.api.workflow import Workers
+from shardflow.execution.failures import WorkerLost
 from shardflow.execution.journal import Journal
+from shardflow.execution.local import local_pool
+from shardflow.execution.pool import DRIVER
+from shardflow.execution.stepping import Step
 from shardflow.execution.timeline import Recorder, Timeline
+from shardflow.execution.tracking import Tracker
+from shardflow.planning.dispatch import Worker
 from shardflow.store.effort import Effort, Stopwatch
 from shardflow.store.objects import Store
 
@@ -53,6 +62,25 @@ def test_a_failed_run_keeps_its_timeline_until_it_is_pruned(project):
     assert [e.outcome for e in timeline_of(project, first).entries] == ["failed"]
     project.attempt(flow)
     assert timeline_of(project, first) is None
+
+
+def test_a_job_whose_worker_is_lost_shows_on_both_workers(store):
+    tracker = Tracker(RunRequest(name="flow", run="one"))
+
+    async def run(pool):
+        async def vanish(job):
+            pool.dispatcher.workers["pod"].accepting, pool.dispatcher.workers[DRIVER].accepting = False, True
+            raise WorkerLost(Failure(reason="WorkerLost", message="gone"))
+
+        pool.add_worker("pod", Worker("", 1), vanish)
+        pool.dispatcher.workers[DRIVER].accepting = False
+        return await Step(pool, tracker, Workers(), tracker.start("a")).map([lambda scratch: 7], 0, 1)
+
+    with local_pool(store, 1) as pool:
+        assert asyncio.run(run(pool)) == [7]
+    timeline = tracker.recorder.timeline()
+    tries = [(e.job, timeline.names[e.worker], e.outcome) for e in timeline.entries]
+    assert tries == [(0, "pod", "lost"), (0, "driver", "done")]
 
 
 def test_nested_timings_count_each_moment_once(monkeypatch):

@@ -72,10 +72,12 @@ class Timeline(Model):
     entries: list[Entry] = Field(default_factory=list)
 
     @model_validator(mode="after")
-    def _check_places(self) -> Self:
+    def _check_entries(self) -> Self:
         places = {period.task for period in self.periods}.union(*((e.task, e.worker, e.reason) for e in self.entries))
         if not places <= set(range(len(self.names))):
             raise ValueError("it refers to a name that it does not list")
+        if any(entry.tries < 1 or entry.slot < 0 for entry in self.entries):
+            raise ValueError("an entry has no try or no slot")
         return self
 
     def abandoned(self) -> "Timeline":

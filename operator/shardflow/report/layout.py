@@ -81,15 +81,13 @@ def _spread(wanted: Sequence[float], heights: Sequence[float]) -> list[float]:
     return [base + offset for base, offset in zip(bases, offsets, strict=True)]
 
 
-def packed(needs: Needs, width: int, height: int) -> Layout:
+def packed(needs: Needs, clusters: Mapping[str, int], width: int, height: int) -> Layout:
     """For a large graph. A tall column is folded into several, and a long graph goes on below, like lines of text."""
     places: dict[str, Point] = {}
     bands: dict[str, int] = {}
-    order: dict[str, float] = {}
     x = top = tallest = 0
     for column in columns_of(needs):
-        column.sort(key=lambda task: fmean([order[each] for each in needs[task]] or [0]))
-        order.update((task, n / len(column)) for n, task in enumerate(column))
+        column.sort(key=clusters.__getitem__)
         for first in range(0, len(column), height):
             if x >= width:
                 x, top, tallest = 0, top + tallest + 1, 0

@@ -27,7 +27,7 @@ Use = Literal[
 ]
 USES: tuple[Use, ...] = get_args(Use)
 _WHEN_IDLE: tuple[Use, ...] = ("waiting", "retrying", "ingest", "publish")
-_DISPATCH_SECONDS = 0.05
+_DISPATCH_SECONDS = 0.5
 """A shorter wait is the time it takes to hand a job to a worker that is there already."""
 
 

@@ -1,8 +1,10 @@
 """How unevenly a task's work fell on its partitions."""
 
+from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from statistics import median_low
+from itertools import accumulate
 
 from shardflow.execution.timeline import Entry, Timeline
 
@@ -10,26 +12,37 @@ _SKEWED_ABOVE = 3
 _MORE_DATA_ABOVE = 2
 _LEAST_SECONDS = 0.25
 _LEAST_SHARE = 0.05
+_MOST_SAMPLES = 80
 
 
 @dataclass(frozen=True)
 class Skew:
     task: str
-    seconds: list[float]
-    """Of each job, longest first."""
+    jobs: int
+    profile: list[float]
+    """The seconds of its jobs, slowest first. Of many, evenly spaced samples."""
     median_rows: int
     slowest_rows: int
     slowest_worker: str
-    matters: bool
-    """Whether the slowest job is far beyond the median, and by enough to show in the makespan."""
+    makespan: float
+
+    @property
+    def slowest(self) -> float:
+        return self.profile[0]
 
     @property
     def median(self) -> float:
-        return self.seconds[len(self.seconds) // 2]
+        return self.profile[len(self.profile) // 2]
 
     @property
     def ratio(self) -> float:
-        return self.seconds[0] / self.median
+        return self.slowest / self.median
+
+    @property
+    def matters(self) -> bool:
+        """Whether the slowest job is far beyond the median, and by enough to show in the makespan."""
+        is_felt = self.slowest - self.median > max(_LEAST_SECONDS, _LEAST_SHARE * self.makespan)
+        return is_felt and self.ratio > _SKEWED_ABOVE
 
     @property
     def is_from_data(self) -> bool:
@@ -41,15 +54,28 @@ def skews_of(timeline: Timeline, makespan: float) -> list[Skew]:
     done: defaultdict[int, list[Entry]] = defaultdict(list)
     for entry in timeline.entries:
         if entry.kind == "task" and entry.outcome == "done" and entry.measured > 0:
-            done[entry.task] += [entry] * entry.tries  # a merged entry stands for so many average ones
+            done[entry.task].append(entry)
     found = []
     for task, entries in done.items():
-        if len(entries) > 1:
-            entries.sort(key=lambda entry: -entry.measured / entry.tries)
-            seconds, slowest = [entry.measured / entry.tries for entry in entries], entries[0]
-            median = median_low(seconds)
-            is_felt = seconds[0] - median > max(_LEAST_SECONDS, _LEAST_SHARE * makespan)
-            rows = median_low(entry.rows // entry.tries for entry in entries), slowest.rows // slowest.tries
-            matters = is_felt and seconds[0] > _SKEWED_ABOVE * median
-            found.append(Skew(timeline.names[task], seconds, *rows, timeline.names[slowest.worker], matters))
-    return sorted(found, key=lambda skew: (not skew.matters, skew.median - skew.seconds[0]))
+        if (jobs := sum(entry.tries for entry in entries)) > 1:
+            slowest, rows = max(entries, key=_seconds_each), _samples(entries, _rows_each)
+            about_slowest = round(_rows_each(slowest)), timeline.names[slowest.worker]
+            profile, median_rows = _samples(entries, _seconds_each), round(rows[len(rows) // 2])
+            found.append(Skew(timeline.names[task], jobs, profile, median_rows, *about_slowest, makespan))
+    return sorted(found, key=lambda skew: (not skew.matters, skew.median - skew.slowest))
+
+
+def _samples(entries: Sequence[Entry], value: Callable[[Entry], float]) -> list[float]:
+    """Largest first. A merged entry stands for so many average jobs."""
+    ordered = sorted(entries, key=value, reverse=True)
+    ranks = list(accumulate(entry.tries for entry in ordered))
+    count = min(ranks[-1], _MOST_SAMPLES)
+    return [value(ordered[bisect_right(ranks, n * ranks[-1] // count)]) for n in range(count)]
+
+
+def _seconds_each(entry: Entry) -> float:
+    return entry.measured / entry.tries
+
+
+def _rows_each(entry: Entry) -> float:
+    return entry.rows / entry.tries

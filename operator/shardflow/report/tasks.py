@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from shardflow.api.runs import RunReport, RunRequest, TaskReport
+from shardflow.api.runs import ENDED, RunReport, RunRequest, TaskReport
 from shardflow.errors import InputError
 from shardflow.planning.clusters import t_cluster
 from shardflow.planning.graph import Node, build_graph
@@ -15,6 +15,7 @@ _BODIES = {"sql": "SQL", "python": "Python", "command": "command", "container": 
 class TaskView:
     name: str
     report: TaskReport
+    state: str
     needs: tuple[str, ...] = ()
     cluster: int = 0
     """From 1, or 0 for a task that the stored workflow does not explain."""
@@ -23,11 +24,7 @@ class TaskView:
 
     @property
     def has_run(self) -> bool:
-        return self.report.phase != "Pending" and (self.report.phase != "Cancelled" or self.report.makespan_seconds > 0)
-
-    @property
-    def state(self) -> str:
-        return "Not run" if self.report.phase == "Cancelled" and not self.has_run else self.report.phase
+        return self.state not in ("Pending", "Not run")
 
 
 def task_views(report: RunReport, request: RunRequest | None) -> dict[str, TaskView]:
@@ -41,7 +38,9 @@ def task_views(report: RunReport, request: RunRequest | None) -> dict[str, TaskV
         flattener = _Flattener(report)
         views = {view.name: view for view in flattener.views(graph.steps, (), False)}
         views |= {view.name: view for view in flattener.views(graph.handlers, _last_of(graph.steps), True)}
-    return views | {name: TaskView(name, task) for name, task in report.tasks.items() if name not in views}
+    return views | {
+        name: TaskView(name, task, _state(task, report)) for name, task in report.tasks.items() if name not in views
+    }
 
 
 @dataclass
@@ -58,12 +57,20 @@ class _Flattener:
             if node.inner and not node.task.is_split and node.level != "object":
                 yield from self.views(node.inner.steps, needs, is_handler)
                 needs = _last_of(node.inner.steps)
-            report = self.report.tasks.get(node.name) or self._never_listed()
+            report = self.report.tasks.get(node.name) or TaskReport()
             kind = "exit handler" if is_handler else _kind(node)
-            yield TaskView(node.name, report, needs, taken + clusters[name], kind, is_handler)
+            yield TaskView(
+                node.name, report, _state(report, self.report), needs, taken + clusters[name], kind, is_handler
+            )
 
-    def _never_listed(self) -> TaskReport:
-        return TaskReport(phase="Cancelled" if self.report.finished_at else "Pending")
+
+def _state(task: TaskReport, run: RunReport) -> str:
+    """A run that lost its driver ended without saying what became of its tasks."""
+    if run.phase not in ENDED:
+        return task.phase
+    if task.phase == "Pending" or (task.phase == "Cancelled" and not task.makespan_seconds):
+        return "Not run"
+    return "Cancelled" if task.phase == "Running" else task.phase
 
 
 def _last_of(nodes: Mapping[str, Node]) -> tuple[str, ...]:

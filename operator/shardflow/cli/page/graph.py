@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from statistics import fmean
+from unicodedata import east_asian_width
 
-from shardflow.cli.page.markup import Content, Markup, duration, section, shortened, tag, visible
+from shardflow.cli.page.markup import Content, Markup, duration, joined, section, shortened, tag, visible
 from shardflow.cli.page.vocabulary import CLUSTER_COLOURS, cluster_colour, state_class
 from shardflow.cli.text import counted
 from shardflow.report.analysis import Analysis
@@ -15,7 +17,7 @@ _BOX_WIDTH, _BOX_HEIGHT = 176, 46
 _COLUMN, _ROW = 216, 58
 _MARGIN = 4
 _NAME_LENGTH = 22
-_LEAST_SCALE = 0.75
+_LEAST_SCALE = 0.64
 _MOST_NAMED_COLUMNS, _MOST_NAMED_ROWS = 16, 24
 _DOT, _DOT_PITCH = 8, 11
 _MOST_DOT_ROWS = 50
@@ -41,7 +43,7 @@ def graph(run: Analysis) -> Content:
         "graph",
         "Graph",
         "Tasks of one colour form a T-cluster, and prefer the same worker. Click a task to find it in the timeline.",
-        tag("div.scroll", drawing),
+        drawing,
         tag("ul.legend", legend, tag("li.path-key", "Critical path") if path else None),
     )
 
@@ -67,7 +69,7 @@ def _boxes(run: Analysis, layout: Layout, path: list[str]) -> Markup:
             tag("rect.box", width=_BOX_WIDTH, height=_BOX_HEIGHT, rx=7),
             tag(
                 "svg",  # clips a name of wide letters
-                tag("text.name", shortened(visible(task.name), _NAME_LENGTH), x=10, y=19),
+                tag("text.name", _label(task.name), x=10, y=19),
                 tag("text.detail", task.kind, x=10, y=36),
                 width=_BOX_WIDTH - 4,
                 height=_BOX_HEIGHT,
@@ -84,17 +86,19 @@ def _boxes(run: Analysis, layout: Layout, path: list[str]) -> Markup:
     right, bottom = corner((max(x for x, _ in places), max(y for _, y in places)))
     width, height = right + _BOX_WIDTH + _MARGIN, bottom + _BOX_HEIGHT + _MARGIN
     fits = width * _LEAST_SCALE <= _PAGE_WIDTH
-    return tag(
+    drawing = tag(
         "svg.graph" + ".fitted" * fits,
         _edges({pair: edge(*pair) for pair in layout.routes}, path),
         map(box, run.tasks.values()),
         viewBox=f"0 0 {width:.0f} {height:.0f}",
         width=width if fits else width * _LEAST_SCALE,
     )
+    return joined([tag("div.scroll", drawing), None if fits else tag("p.note", "Scroll sideways for the rest.")])
 
 
 def _dots(run: Analysis, needs: Needs, path: list[str]) -> Markup:
-    layout, on_path = packed(needs, _PAGE_WIDTH // _DOT_PITCH, _MOST_DOT_ROWS), set(path)
+    clusters = {name: task.cluster for name, task in run.tasks.items()}
+    layout, on_path = packed(needs, clusters, _PAGE_WIDTH // _DOT_PITCH, _MOST_DOT_ROWS), set(path)
     columns, rows = (1 + max(place[axis] for place in layout.places.values()) for axis in (0, 1))
     pitch = min(_COLUMN / 2, _PAGE_WIDTH / columns)
     centres = {
@@ -121,6 +125,13 @@ def _edges(lines: dict[tuple[str, str], str], path: list[str]) -> Iterator[Marku
     critical = set(pairwise(path))
     yield tag("path.edge", d="".join(line for pair, line in lines.items() if pair not in critical))
     yield tag("path.edge.critical", d="".join(line for pair, line in lines.items() if pair in critical))
+
+
+def _label(name: str) -> str:
+    """Only the browser knows the font, so the width of a letter is a guess."""
+    name = visible(name)
+    widths = (1.9 if east_asian_width(each) == "W" else 1.25 if each.isupper() else 1 for each in name)
+    return shortened(name, round(_NAME_LENGTH / fmean(widths)))
 
 
 def _classes(task: TaskView, is_critical: bool) -> str:

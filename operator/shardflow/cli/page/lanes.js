@@ -41,10 +41,10 @@ function drawLanes(section) {
     return `${+(bytes / 1024 ** power).toFixed(1)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
   }
 
-  // Cuts the end of a task's name, or the start of a pod's, which is the part that pods share.
-  function fitted(text, room, keepEnd) {
-    for (let length = Math.min(text.length, Math.floor(room / 4)); length > 2; length--) {
-      const cut = length === text.length ? text : keepEnd ? `…${text.slice(-length)}` : `${text.slice(0, length)}…`;
+  // Cuts the middle, because long names tend to share their start.
+  function fitted(text, room) {
+    for (let length = Math.min(text.length, Math.floor(room / 4)); length >= Math.min(text.length, 8); length--) {
+      const cut = length === text.length ? text : `${text.slice(0, length >> 2)}…${text.slice((length >> 2) - length)}`;
       if (pen.measureText(cut).width <= room) return cut;
     }
     return "";
@@ -71,8 +71,9 @@ function drawLanes(section) {
       pen.fillRect(left, tops[n], width - left, own * lane);
       const middle = tops[n] + (own * lane) / 2;
       pen.fillStyle = colour("text");
-      if (middle >= free) pen.fillText(fitted(name, left - 10, true), 0, middle);
-      if (middle >= free) free = middle + 13;
+      if (middle < free) return;
+      pen.fillText(fitted(name, left - 10), 0, middle);
+      free = middle + 13;
     });
   }
 
@@ -91,7 +92,7 @@ function drawLanes(section) {
     depths.forEach((own, at) => own && pen.fillRect(at, AXIS + QUEUE, 1, (-QUEUE * own) / most));
     pen.globalAlpha = 1;
     pen.fillStyle = colour("faint");
-    pen.fillText(fitted(`queue (up to ${most.toLocaleString("en")})`, left - 10) || "queue", 0, AXIS + QUEUE / 2);
+    pen.fillText(`queue (up to ${most.toLocaleString("en")})`, 0, AXIS + QUEUE / 2, left - 10);
   }
 
   function drawTry(each) {
@@ -112,7 +113,8 @@ function drawLanes(section) {
     const room = Math.min(from + span, width) - Math.max(from, left) - 10;
     if (lane >= 15 && room > 24) {
       pen.fillStyle = colour("on-bar");
-      pen.fillText(fitted(`${isBad ? "✕ " : ""}${each.name}`, room), Math.max(from, left) + 5, top + high / 2 + 0.5);
+      const label = isBad ? fitted(`✕ ${each.reason}`, room) || "✕" : fitted(each.name, room);
+      pen.fillText(label, Math.max(from, left) + 5, top + high / 2 + 0.5);
     }
   }
 

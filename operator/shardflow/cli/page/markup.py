@@ -87,4 +87,6 @@ def percent(part: float, whole: float) -> str:
 
 
 def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+    """Cuts the middle, because long names tend to share their start."""
+    start = most // 4
+    return text if len(text) <= most else f"{text[:start]}…{text[start + 1 - most :]}"

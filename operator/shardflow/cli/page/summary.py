@@ -18,6 +18,7 @@ _NOTABLE_SHARE = 0.25
 _NOTABLE_SECONDS = 1
 _ADVICE: dict[Use, str] = {
     "waiting": "workers.keepWarm keeps pods from one run to the next.",
+    "starting": "Fewer, larger jobs pay it less often.",
     "reading": "An input with columns or where reads less.",
     "shuffling": "A Reduce by the dataset's partition key needs no shuffle.",
     "ingest": "The next run reads only new or changed files.",
@@ -59,8 +60,8 @@ def _figures(run: Analysis) -> Iterator[tuple[str, str, str]]:
     if not run.is_stream:
         total, done, reused = (sum(getattr(s, count) for s in steps) for count in ("partitions", "done", "reused"))
         yield "Partitions", f"{total:,}", f"{done:,} done" if done < total else f"{reused:,} reused" * bool(reused)
-    workers = f"{report.workers:,}" if report.workers else "None"
-    yield "Workers", workers, counted(report.migrations, "migration") * bool(report.migrations)
+    moves = counted(report.migrations, "migration") * bool(report.migrations)
+    yield "Workers", f"{report.workers:,}", moves or "only the driver" * (not report.workers)
     shuffled = sum(step.bytes_shuffled for step in steps)
     if report.input_bytes:
         yield "Input", format_size(report.input_bytes), f"{format_size(shuffled)} shuffled" * bool(shuffled)
@@ -140,15 +141,15 @@ def _findings(run: Analysis) -> Iterator[Content]:
         cause = (
             f"It read {counted(skew.slowest_rows, 'row')} against {skew.median_rows:,}: look for one very large key."
             if skew.is_from_data
-            else "It read no more rows than usual: look for a slow key, or a slow worker."
+            else "It read about the usual number of rows: look for a slow key, or a slow worker."
         )
-        times = f"its slowest job took {duration(skew.seconds[0])}, {skew.ratio:,.0f} times the median"
+        times = f"its slowest job took {duration(skew.slowest)}, {skew.ratio:,.0f} times the median"
         yield task_name(run.tasks[skew.task]), f" is skewed: {times}. {cause}"
     if run.setbacks:
         sequels = Counter(setback.sequel for setback in run.setbacks)
-        lost = duration(sum(setback.entry.seconds for setback in run.setbacks))
-        link = tag("a", f"{len(run.setbacks):,} of the tries failed or got lost", href="#setbacks")
-        yield (
-            link,
-            f", with {lost} of work: {sequels['retried']:,} retried, {sequels['moved']:,} moved to another worker.",
+        tries = (
+            "1 try failed or was lost" if len(run.setbacks) == 1 else f"{len(run.setbacks):,} tries failed or were lost"
         )
+        lost = duration(sum(setback.entry.seconds for setback in run.setbacks))
+        then = "".join(f"; {count:,} {sequel}" for sequel, count in sequels.items() if sequel)
+        yield tag("a", tries, href="#setbacks"), f", with {lost} of work{then}."

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from shardflow.api.quantities import format_size
+from shardflow.api.runs import ENDED
 from shardflow.cli.page.markup import Content, Markup, bar, duration, percent, section, table, tag
 from shardflow.cli.page.vocabulary import cluster_colour, state, task_name
 from shardflow.cli.text import counted
@@ -15,7 +16,7 @@ from shardflow.report.skew import Skew
 _MOST_LINKS = 12
 _MOST_SKEWS = 10
 _MOST_ROWS = 30
-_MOST_COLUMNS = 80
+_LEAST_LINK_SHARE = 0.02
 _FINEST_GAP = 0.002
 _URGENCY = {"Failed": 0, "Running": 1}
 
@@ -23,7 +24,8 @@ _URGENCY = {"Failed": 0, "Running": 1}
 def critical_path(run: Analysis) -> Content:
     if not any(link.is_task for link in run.path):
         return None
-    longest = set(sorted(run.path, key=lambda link: -link.seconds)[:_MOST_LINKS])
+    least = _LEAST_LINK_SHARE * run.seconds if len(run.path) > _MOST_LINKS else 0
+    longest = {link for link in sorted(run.path, key=lambda link: -link.seconds)[:_MOST_LINKS] if link.seconds >= least}
     rows = [
         _path_row(run, links)
         for is_named, group in groupby(run.path, longest.__contains__)
@@ -66,13 +68,13 @@ def skew(run: Analysis) -> Content:
     skews = [each for each in run.skews if each.task in run.tasks]
     if not skews:
         return None
-    rows = (
+    rows: Iterator[list[Content | int]] = (
         [
             task_name(run.tasks[each.task]),
             _profile(each, cluster_colour(run.tasks[each.task])),
-            f"{len(each.seconds):,}",
+            each.jobs,
             duration(each.median),
-            tag("span", duration(each.seconds[0]), data_tip=f"The slowest job\nran on {each.slowest_worker}"),
+            tag("span", duration(each.slowest), data_tip=f"The slowest job\nran on {each.slowest_worker}"),
             tag("b.alarm" if each.matters else "span", f"{each.ratio:,.1f}\N{MULTIPLICATION SIGN}"),
             f"{each.median_rows:,}",
             f"{each.slowest_rows:,}",
@@ -85,11 +87,9 @@ def skew(run: Analysis) -> Content:
 
 
 def _profile(skew: Skew, colour: str) -> Markup:
-    """Each column is the slowest of the jobs it stands for."""
-    count = min(len(skew.seconds), _MOST_COLUMNS)
-    heights = (max(3, 100 * skew.seconds[n * len(skew.seconds) // count] / skew.seconds[0]) for n in range(count))
+    heights = [max(3, 100 * seconds / skew.slowest) for seconds in skew.profile]
     columns = (tag("rect.solid", x=n, y=100 - high, width=0.85, height=high) for n, high in enumerate(heights))
-    return tag(f"svg.profile.{colour}", columns, viewBox=f"0 0 {count} 100", preserveAspectRatio="none")
+    return tag(f"svg.profile.{colour}", columns, viewBox=f"0 0 {len(heights)} 100", preserveAspectRatio="none")
 
 
 def setbacks(run: Analysis) -> Content:
@@ -99,7 +99,7 @@ def setbacks(run: Analysis) -> Content:
 
     def row(setback: Setback) -> list[Content]:
         entry, name = setback.entry, names[setback.entry.task]
-        sequel = "not tried again" if run.report.finished_at else ""
+        sequel = "not tried again" if run.report.phase in ENDED else ""
         if setback.next_try:
             then = f"{setback.sequel} {'to' if setback.sequel == 'moved' else 'on'} {names[setback.next_try.worker]}"
             sequel = f"{then}: {setback.next_try.outcome}" if setback.sequel else "queued again"
