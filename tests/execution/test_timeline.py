@@ -83,6 +83,13 @@ def test_a_job_whose_worker_is_lost_shows_on_both_workers(store):
     assert tries == [(0, "pod", "lost"), (0, "driver", "done")]
 
 
+def test_a_running_task_reports_its_time_so_far():
+    tracker = Tracker(RunRequest(name="flow", run="one"))
+    tracker.expect(["a", "b"])
+    tracker.start("a")
+    assert [task.makespan_seconds > 0 for task in tracker.report().tasks.values()] == [True, False]
+
+
 def test_nested_timings_count_each_moment_once(monkeypatch):
     clock = iter([0, 1, 3, 7, 15, 31])
     monkeypatch.setattr("shardflow.store.effort.time.perf_counter", lambda: next(clock))

@@ -88,8 +88,12 @@ def test_called_and_fused_tasks_count_once_on_the_critical_path():
         "call/y": (("call/x",), 2),
         "call": (("call/y",), 1),
     }
-    assert [link.name for link in analysis.path] == ["a", "call/x", "call/y", "call"]
-    assert sum(link.seconds for link in analysis.path) == 5
+    assert [(link.name, link.seconds) for link in analysis.path] == [
+        ("a", 1),
+        ("call/x", 0),
+        ("call/y", 4),
+        ("call", 0),
+    ]
 
 
 def test_skew_tells_a_large_key_from_a_slow_one_and_ignores_a_sandbox_s_start():
@@ -107,6 +111,17 @@ def test_skew_tells_a_large_key_from_a_slow_one_and_ignores_a_sandbox_s_start():
         ]
         run.entries = thinned(run.entries)
     assert run.analysis(100).skews[1].slowest_worker == "pod-3"
+
+
+@pytest.mark.parametrize(("firsts", "rows", "matters"), [([9, 8, 8], 1, False), ([9, 1, 1], 1, True), ([9], 50, True)])
+def test_imports_in_each_slot_s_first_job_are_not_skew(firsts, rows, matters):
+    run = MadeUp(task("a"))
+    for slot, seconds in enumerate(firsts):
+        run.job("a", 0, 0, seconds, slot=slot, rows=rows)
+        for start in range(seconds, seconds + 5):
+            run.job("a", 0, start, start + 1, slot=slot, rows=1)
+    [skew] = run.analysis(14).skews
+    assert (skew.ratio, skew.matters) == (9, matters)
 
 
 def test_a_lost_try_has_moved_and_a_failed_one_is_retried():

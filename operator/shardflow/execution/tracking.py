@@ -49,9 +49,7 @@ class Tracker:
     def end(self, task: str, phase: TaskPhase) -> None:
         self.tasks[task].phase = phase
         self.recorder.end_period(task, "task")
-        self.tasks[task].makespan_seconds = (
-            time.monotonic() - self._task_starts[task] if task in self._task_starts else 0
-        )
+        self.tasks[task].makespan_seconds = self._seconds_open(task)
         self.changed()
 
     @contextmanager
@@ -87,6 +85,15 @@ class Tracker:
     def report(self) -> RunReport:
         return self._report("Running", self.failure, None)
 
+    def _seconds_open(self, task: str) -> float:
+        return time.monotonic() - self._task_starts[task] if task in self._task_starts else 0
+
+    def _so_far(self, task: str) -> Tally:
+        tally = self.tasks[task].model_copy()
+        if tally.phase == "Running":
+            tally.makespan_seconds = self._seconds_open(task)
+        return tally
+
     def _report(self, phase: Phase, failure: Failure | None, finished_at: datetime | None) -> RunReport:
         return RunReport(
             name=self._request.name,
@@ -100,7 +107,7 @@ class Tracker:
             workers=self.workers,
             migrations=self.migrations,
             stream=self.stream(),
-            tasks={name: tally.model_copy() for name, tally in self.tasks.items()},
+            tasks={name: self._so_far(name) for name in self.tasks},
             activities={name: tally.model_copy() for name, tally in self.activities.items()},
             datasets=self.datasets,
             failure=failure,

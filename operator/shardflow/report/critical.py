@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from shardflow.execution.timeline import Entry, Timeline
+from shardflow.execution.timeline import Entry, Period, Timeline
 from shardflow.report.tasks import TaskView
 
 Interval = tuple[float, float]
@@ -29,7 +29,7 @@ class Link:
 def critical_path(tasks: Mapping[str, TaskView], timeline: Timeline) -> list[Link]:
     """With the ingests before and the publications after. A task without recorded times follows its needs at once."""
     names = timeline.names
-    recorded = {names[period.task]: period for period in timeline.periods if period.kind == "task"}
+    recorded = _own_periods(tasks, timeline)
     times: dict[str, Interval] = {}
     blocker: dict[str, str | None] = {}
     for name, task in tasks.items():
@@ -38,7 +38,7 @@ def critical_path(tasks: Mapping[str, TaskView], timeline: Timeline) -> list[Lin
         needs = (n for n in task.needs if n in times)
         last = blocker[name] = max(needs, key=lambda n: times[n][1], default=None)
         start = ready = times[last][1] if last else 0
-        if period := recorded.get(name):  # a calling or fused task is open while those before it still run
+        if period := recorded.get(name):  # a calling task is open while those it calls run
             start = max(ready, period.start)
         times[name] = start, max(start, period.end) if period else start + task.report.makespan_seconds
 
@@ -58,6 +58,15 @@ def critical_path(tasks: Mapping[str, TaskView], timeline: Timeline) -> list[Lin
         entries[names[entry.task], entry.kind not in ("ingest", "publish")].append(entry)
     path = [*activities("ingest"), *chain(False), *activities("publish"), *chain(True)]
     return [_link(name, is_task, when, entries[name, is_task]) for name, is_task, when in path]
+
+
+def _own_periods(tasks: Mapping[str, TaskView], timeline: Timeline) -> dict[str, Period]:
+    """A fused task stays open while its reader does the work of both. That time is the reader's."""
+    periods = {timeline.names[period.task]: period for period in timeline.periods if period.kind == "task"}
+    for reader in (task for task in tasks.values() if task.name in periods):
+        for name in (name for name in reader.needs if name in periods and not name.startswith(f"{reader.name}/")):
+            periods[name] = periods[name]._replace(end=min(periods[name].end, periods[reader.name].start))
+    return periods
 
 
 def _link(name: str, is_task: bool, when: Interval, entries: Sequence[Entry]) -> Link:

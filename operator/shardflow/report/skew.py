@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from statistics import median_low
 
 from shardflow.execution.timeline import Entry, Timeline
 
@@ -24,6 +25,8 @@ class Skew:
     median_rows: int
     slowest_rows: int
     slowest_worker: str
+    is_cold_start: bool
+    """Whether the slowest was the first in its slot, which pays for imports, and like the other firsts."""
     makespan: float
 
     @property
@@ -42,7 +45,7 @@ class Skew:
     def matters(self) -> bool:
         """Whether the slowest job is far beyond the median, and by enough to show in the makespan."""
         is_felt = self.slowest - self.median > max(_LEAST_SECONDS, _LEAST_SHARE * self.makespan)
-        return is_felt and self.ratio > _SKEWED_ABOVE
+        return is_felt and self.ratio > _SKEWED_ABOVE and (self.is_from_data or not self.is_cold_start)
 
     @property
     def is_from_data(self) -> bool:
@@ -59,10 +62,16 @@ def skews_of(timeline: Timeline, makespan: float) -> list[Skew]:
     for task, entries in done.items():
         if (jobs := sum(entry.tries for entry in entries)) > 1:
             slowest, rows = max(entries, key=_seconds_each), _samples(entries, _rows_each)
-            about_slowest = round(_rows_each(slowest)), timeline.names[slowest.worker]
+            about_slowest = round(_rows_each(slowest)), timeline.names[slowest.worker], _is_cold_start(slowest, entries)
             profile, median_rows = _samples(entries, _seconds_each), round(rows[len(rows) // 2])
             found.append(Skew(timeline.names[task], jobs, profile, median_rows, *about_slowest, makespan))
     return sorted(found, key=lambda skew: (not skew.matters, skew.median - skew.slowest))
+
+
+def _is_cold_start(slowest: Entry, entries: Sequence[Entry]) -> bool:
+    firsts = {(entry.worker, entry.slot): entry for entry in sorted(entries, key=lambda entry: -entry.start)}.values()
+    usual = median_low(map(_seconds_each, firsts))
+    return len(firsts) < len(entries) and slowest in firsts and _seconds_each(slowest) <= _SKEWED_ABOVE * usual
 
 
 def _samples(entries: Sequence[Entry], value: Callable[[Entry], float]) -> list[float]:

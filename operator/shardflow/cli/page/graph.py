@@ -16,7 +16,7 @@ _PAGE_WIDTH = 1100
 _BOX_WIDTH, _BOX_HEIGHT = 176, 46
 _COLUMN, _ROW = 216, 58
 _MARGIN = 4
-_NAME_LENGTH = 22
+_NAME_LENGTH = 23
 _LEAST_SCALE = 0.64
 _MOST_NAMED_COLUMNS, _MOST_NAMED_ROWS = 16, 24
 _DOT, _DOT_PITCH = 8, 11
@@ -63,6 +63,7 @@ def _boxes(run: Analysis, layout: Layout, path: list[str]) -> Markup:
     def box(task: TaskView) -> Markup:
         x, y = corner(layout.places[task.name])
         took = _MARKS.get(task.state) or (duration(_seconds(run, task)) if task.has_run else task.state.lower())
+        took = "fused" if task.report.fused_into and task.state == "Succeeded" else took
         return tag(
             f"g.{_classes(task, task.name in path)}",
             tag("rect.backing", width=_BOX_WIDTH, height=_BOX_HEIGHT, rx=7),
@@ -148,6 +149,7 @@ def _tip(run: Analysis, task: TaskView) -> str:
     about = [task.kind, f"cluster {task.cluster:,}" * bool(task.cluster)]
     counts = [
         counted(report.partitions, "object" if run.is_stream else "partition") * bool(report.partitions),
+        f"ran inside {report.fused_into}" * bool(report.fused_into),
         f"{report.reused:,} reused" * bool(report.reused),
         f"{report.retried:,} retried" * bool(report.retried),
         f"{counted(report.rows, 'row')} out" * bool(report.rows),

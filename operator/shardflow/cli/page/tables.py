@@ -75,7 +75,7 @@ def skew(run: Analysis) -> Content:
             each.jobs,
             duration(each.median),
             tag("span", duration(each.slowest), data_tip=f"The slowest job\nran on {each.slowest_worker}"),
-            tag("b.alarm" if each.matters else "span", f"{each.ratio:,.1f}\N{MULTIPLICATION SIGN}"),
+            _ratio(each),
             f"{each.median_rows:,}",
             f"{each.slowest_rows:,}",
         ]
@@ -84,6 +84,14 @@ def skew(run: Analysis) -> Content:
     header = ["Task", "Jobs, slowest first", ">Jobs", ">Median", ">Slowest", ">Skew", ">Median rows", ">Slowest's rows"]
     lead = "A task ends with its slowest job. An even block is good; a spike on the left keeps other workers idle."
     return section("skew", "Partition skew", lead, table(header, rows, len(skews) - _MOST_SKEWS))
+
+
+def _ratio(skew: Skew) -> Content:
+    ratio = f"{skew.ratio:,.1f}\N{MULTIPLICATION SIGN}"
+    if skew.matters:
+        return tag("b.alarm", ratio)
+    tip = "A cold start\nThe slowest job was the first in its slot, which also pays for imports."
+    return [tag("span.note", "cold start ", data_tip=tip) if skew.is_cold_start and skew.ratio > 2 else None, ratio]
 
 
 def _profile(skew: Skew, colour: str) -> Markup:
@@ -144,12 +152,12 @@ def tasks(run: Analysis) -> Content:
     rows: Iterator[list[Content | int]] = (
         [
             task_name(task),
-            task.kind,
+            [task.kind, tag("span.faint", f", fused into {done.fused_into}") if done.fused_into else None],
             state(task.state),
             done.partitions if done.done == done.partitions else f"{done.done:,}/{done.partitions:,}",
             done.reused,
             done.retried,
-            done.rows,
+            None if done.fused_into else done.rows,
             format_size(done.bytes_shuffled) if done.bytes_shuffled else 0,
             duration(done.task_seconds) if done.task_seconds else 0,
             duration(done.makespan_seconds) if done.makespan_seconds else 0,
