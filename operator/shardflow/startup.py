@@ -49,9 +49,7 @@ def without_pandas() -> None:
 
 
 def postpone_pandas() -> None:
-    """For a process that runs users' code: Arrow looks for pandas only once that code has imported it."""
-    import pyarrow as pa
-
+    """For a process that runs users' code: Arrow, already imported, looks for pandas only once that code has."""
     sys.meta_path.insert(0, _NoPandas)
-    pa.array([0])  # Arrow remembers that it found none, until it is asked for a pandas object
+    sys.modules["pyarrow"].array([0])  # it remembers that it found none, until it is asked for a pandas object
     sys.meta_path[0] = _ShowsArrowPandas

@@ -1,7 +1,8 @@
 """A result never depends on the number of partitions or workers."""
 
+import math
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pyarrow as pa
@@ -149,3 +150,53 @@ def test_a_query_that_could_see_the_boundary_is_refused_before_any_task_runs(pro
     assert "task 'total'" in failure.message
     assert "LIMIT" in failure.message
     assert not touched.exists()
+
+
+@pytest.mark.parametrize("form", ["pl.DataFrame", "pl.LazyFrame", "pd.DataFrame", "pa.Table", "list[dict]"])
+def test_repeating_text_reaches_python_as_plain_text(project, form):
+    rows = [{"k": [None, "b", "a"][n % 3], "tag": [None, "", "x", "y"][n % 4], "n": n} for n in range(24_000)]
+    project.write("tagged", rows[:12_000], ["k"])
+    project.write("tagged", [row | {"k": row["k"] and row["k"].replace("a", "c")} for row in rows[12_000:]])
+    source = f"""
+        import pandas as pd, polars as pl, pyarrow as pa
+
+        def run(t: {form}, k):
+            t = t.collect() if isinstance(t, pl.LazyFrame) else t
+            t = pl.from_arrow(pa.table(t)) if isinstance(t, pd.DataFrame) else pl.DataFrame(t)
+            assert t["tag"].dtype == pl.String and t["k"].unique().to_list() == [k]
+            return {{"tags": t["tag"].head(4).to_list(), "rising": t["n"].is_sorted(), "rows": len(t)}}
+    """
+    project.run(workflow({"name": "m", "inputs": {"t": {"dataset": "tagged"}}, "map": {}, "python": python(source)}))
+    assert project.tuples() == [
+        ("a", ["x", "", None, "y"], True, 4000),
+        ("b", ["", None, "y", "x"], True, 8000),
+        ("c", ["x", "", None, "y"], True, 4000),
+        (None, [None, "y", "x", ""], True, 8000),
+    ]
+
+
+@pytest.mark.parametrize("crowding", [0, 2500])
+def test_a_join_moves_only_the_input_that_lies_by_other_keys(project, crowding):
+    project.write("items", [{"o": n // 4 * 3, "cents": n} for n in range(4000)], ["o"], partition_size="8Ki")
+    orders = [{"c": n % 7, "o": n} for n in range(0, 3300, 5)] + [{"c": 9, "o": 3}] * crowding
+    project.write("orders", orders, ["c"], partition_size="8Ki")
+    join = {
+        "name": "join",
+        "inputs": {"i": {"dataset": "items"}, "r": {"dataset": "orders"}},
+        "reduce": {"by": "o", "over": ["r", "i"]},
+        "sql": "SELECT o, count(c) AS orders, count(cents) AS items FROM i FULL JOIN r USING (o) GROUP BY o",
+    }
+    report = project.run(workflow(join))
+    ordered, sold = Counter(order["o"] for order in orders), dict.fromkeys(range(0, 3000, 3), 4)
+    pairs = {o: (ordered[o], sold.get(o, 0)) for o in ordered.keys() | sold.keys()}
+    assert sorted(project.tuples()) == sorted((o, a * (b or 1), b * (a or 1)) for o, (a, b) in pairs.items())
+    assert (report.tasks["join"].bytes_shuffled > 25_000) == bool(crowding)
+
+
+def test_one_huge_group_is_aggregated_by_many_workers(project):
+    rows = [{"site": "big" if n % 10 else "small", "hour": n // 20, "f": n / 7} for n in range(4000)]
+    project.write("visits", rows, ["site", "hour"], partition_size="8Ki")
+    total = {"inputs": {"t": {"dataset": "visits"}}, "sql": "SELECT site, sum(f) AS f FROM t GROUP BY site"}
+    report = project.run(workflow({"name": "total", "reduce": {"by": "site"}} | total))
+    assert report.tasks["total"].partitions > 8
+    assert dict(project.tuples()) == {s: math.fsum(r["f"] for r in rows if r["site"] == s) for s in ("big", "small")}

@@ -35,12 +35,16 @@ def _view(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
     return pa.chunked_array([chunk.view(kind) for chunk in column.chunks], kind)
 
 
+def _codes(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pa.chunked_array([chunk.indices for chunk in column.unify_dictionaries().chunks], column.type.index_type)
+
+
 def run_starts(table: pa.Table, keys: Sequence[str]) -> NDArray[np.int64]:
     """The first row of each run of equal keys, then the row count."""
     changes = np.zeros(table.num_rows + 1, bool)
     changes[[0, -1]] = True
     for name in keys:
-        column = comparable(name, table[name])
+        column = _codes(table[name]) if pa.types.is_dictionary(table[name].type) else comparable(name, table[name])
         if table.num_rows > 1:
             later, earlier = column[1:], column[:-1]
             differs = pc.not_equal(later, earlier)

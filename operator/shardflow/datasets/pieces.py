@@ -15,6 +15,8 @@ from shardflow.store.cache import Scratch
 INLINE_BYTES = 32 << 10
 _ROWS_PER_GROUP = 256 << 10
 _ROWS_SAMPLED = 32_768
+_ENCODED_TEXT = pa.dictionary(pa.int32(), pa.string())
+_ENCODED_BYTES = 4  # text stored in full takes more than this for each length alone
 
 
 def digest_of(content: bytes | memoryview) -> str:
@@ -64,29 +66,50 @@ def write_piece(scratch: Scratch, folder: str, table: pa.Table) -> Piece:
     return Piece(digest, table.num_rows, data_size(table), f"{folder}/{digest}.parquet")
 
 
-def read_pieces(scratch: Scratch, pieces: Sequence[Piece], schema: pa.Schema) -> pa.Table:
-    """The pieces' rows, one piece after the other, with exactly these columns."""
+def read_pieces(scratch: Scratch, pieces: Sequence[Piece], schema: pa.Schema, encoded: bool = False) -> pa.Table:
+    """The pieces' rows, one piece after the other, with exactly these columns.
+
+    With `encoded`, text that repeats may stay dictionary-encoded, which is many times faster to read and compare.
+    """
     scratch.count_input(sum(piece.rows for piece in pieces), sum(piece.size for piece in pieces))
     with scratch.timing("reading"):
-        return concatenate([_read_piece(scratch, piece, schema) for piece in pieces], schema)
+        tables = [_read_piece(scratch, piece, schema, encoded) for piece in pieces]
+        if any(table.schema != tables[0].schema for table in tables):
+            tables = [conform(table, schema) for table in tables]
+        return concatenate(tables, schema)
 
 
 def read_inline(piece: Piece) -> pa.Table:
     return pa.ipc.open_stream(piece.inline).read_all()
 
 
-def _read_piece(scratch: Scratch, piece: Piece, schema: pa.Schema) -> pa.Table:
+def _read_piece(scratch: Scratch, piece: Piece, schema: pa.Schema, encoded: bool) -> pa.Table:
     if piece.compute:
         with scratch.timing("computing"):
             return conform(piece.compute(scratch), schema)
     if not piece.key:
         return conform(read_inline(piece), schema)
     wanted = {name.lower() for name in schema.names}
-    with pq.ParquetFile(scratch.fetch(piece.key), pre_buffer=False) as file:
+    path = scratch.fetch(piece.key)
+    metadata = pq.read_metadata(path)
+    text = _repeating_text(metadata, schema) if encoded and piece.rows else []
+    with pq.ParquetFile(path, metadata=metadata, read_dictionary=text, pre_buffer=False) as file:
         stored = file.schema_arrow.names
         # With no column at all, a table would forget how many rows it has.
-        columns = [name for name in stored if name.lower() in wanted] or stored[:1]
-        return conform(file.read(columns, use_threads=False), schema)
+        rows = file.read([name for name in stored if name.lower() in wanted] or stored[:1], use_threads=False)
+    kept = [column for column in rows.schema if column.name in text and column.type == _ENCODED_TEXT]
+    return conform(rows, pa.schema(({c.name: c for c in schema} | {c.name: c for c in kept}).values()))
+
+
+def _repeating_text(metadata: pq.FileMetaData, schema: pa.Schema) -> list[str]:
+    group = metadata.row_group(0)
+    chunks = (group.column(n) for n in range(metadata.num_columns))
+    text = {column.name for column in schema if column.type == pa.string()}
+    return [
+        chunk.path_in_schema
+        for chunk in chunks
+        if chunk.path_in_schema in text and chunk.total_uncompressed_size < _ENCODED_BYTES * chunk.num_values
+    ]
 
 
 def concatenate(tables: Sequence[pa.Table], schema: pa.Schema) -> pa.Table:

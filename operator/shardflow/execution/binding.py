@@ -101,18 +101,13 @@ def _prepare(
     from shardflow.sql.queries import Split, prepare
 
     open_inputs = [name for name, rows in inputs.items() if rows.is_open]
-    split = Split(node.over, keys, any(_is_scattered(node, name, inputs[name], keys) for name in node.over))
+    is_scattered = any(not inputs[name].keys or not set(inputs[name].keys) <= set(keys) for name in node.over)
+    split = Split(node.over, keys, is_scattered)
     arguments = (node.task.sql or "", schemas, values, split if keys else None, open_inputs)
     identity = fingerprint(arguments)
     if identity not in queries:
         queries[identity] = prepare(*arguments)
     return queries[identity]
-
-
-def _is_scattered(node: Node, name: str, rows: Collection, keys: tuple[str, ...]) -> bool:
-    """Judged by the manifests alone, never by sizes: it decides how float sums round."""
-    together = rows.placement.token if node.task.inputs[name].dataset else rows.keys
-    return not (together and set(together) <= set(keys))
 
 
 def _source(

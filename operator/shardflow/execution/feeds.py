@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from shardflow.api.source import ReadOptions
+from shardflow.datasets.blobs import holds_files
 from shardflow.datasets.collection import Piece
 from shardflow.datasets.ordering import sort_by_keys
 from shardflow.datasets.pieces import read_pieces
@@ -71,10 +72,11 @@ class Feed:
         """Equal for feeds of one input that hold equal rows."""
         return [[piece.digest for piece in self.pieces], [(share.digest, share.span) for share in self.shares]]
 
-    def value(self, scratch: Scratch) -> Value:
-        return Value(self.load(scratch), self.keys, self.scalar, self.is_open, self.skipped, self.options)
+    def value(self, scratch: Scratch, encoded: bool = False) -> Value:
+        rows = self.load(scratch, encoded and not holds_files(self.schema))
+        return Value(rows, self.keys, self.scalar, self.is_open, self.skipped, self.options)
 
-    def load(self, scratch: Scratch) -> pa.Table:
+    def load(self, scratch: Scratch, encoded: bool = False) -> pa.Table:
         if self.shares:
             rows = gather(scratch, self.shares, self.schema)
         elif self.where:
@@ -82,6 +84,6 @@ class Feed:
             rows = read_pieces(scratch, self.pieces, pa.schema([*self.schema, *extra]))
             rows = rows.select(self.schema.names).filter(self.where(rows))
         else:
-            rows = read_pieces(scratch, self.pieces, self.schema)
+            rows = read_pieces(scratch, self.pieces, self.schema, encoded)
         with scratch.timing("shuffling" if self.shares else "reading"):
             return sort_by_keys(rows, self.sort_by)

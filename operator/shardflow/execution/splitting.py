@@ -9,7 +9,7 @@ from shardflow.api.source import ReadOptions
 from shardflow.datasets.collection import Collection, Partition, Piece
 from shardflow.datasets.regrouping import keeps_groups_together, regroup
 from shardflow.datasets.shuffle import Spill, histogram, shares_of
-from shardflow.datasets.spans import WHOLE_RING, Span, cut
+from shardflow.datasets.spans import WHOLE_RING, Span, cut, with_gaps
 from shardflow.datasets.tokens import Placement
 from shardflow.execution.feeds import Feed, Filter
 
@@ -56,6 +56,10 @@ class Split:
     placement: Placement
     feeds: Mapping[Span, Mapping[str, Feed]]
 
+    @property
+    def largest(self) -> int:
+        return max((sum(feed.size for feed in own.values()) for own in self.feeds.values()), default=0)
+
 
 def split_in_place(sources: Mapping[str, Source], keys: tuple[str, ...], partition_size: int) -> Split | None:
     """None when the groups are scattered over partitions."""
@@ -87,9 +91,53 @@ def _as_they_lie(source: Source, keys: tuple[str, ...]) -> tuple[Placement, Sequ
     return None if partitions is None else (Placement(rows.placement.token, keys), partitions)
 
 
+def anchor_of(sources: Mapping[str, Source], keys: tuple[str, ...]) -> tuple[str, Source] | None:
+    """The largest input of a join, if it lies by exactly these keys, so that only the others need to move."""
+    name = max(sources, key=lambda name: sources[name].rows.size)
+    found = _as_they_lie(sources[name], keys)
+    if found is None or set(found[0].spread) != set(keys):
+        return None
+    return name, replace(
+        sources[name], rows=replace(sources[name].rows, placement=found[0], partitions=tuple(found[1]))
+    )
+
+
+def split_around(
+    anchor: tuple[str, Source],
+    sources: Mapping[str, Source],
+    spills: Mapping[str, Sequence[Spill]],
+    keys: tuple[str, ...],
+    partition_size: int,
+) -> Split | None:
+    """None if the other inputs would crowd one of the anchor's partitions."""
+    name, source = anchor
+    pieces = {partition.span: partition.pieces for partition in source.rows.partitions}
+    positions, sizes = histogram([spill for own in spills.values() for spill in own])
+    if any(sizes[span.within(positions)].sum() > 2 * partition_size for span in pieces):
+        return None
+    gaps = (gap for gap in with_gaps(list(pieces)) if gap not in pieces)
+    spans = sorted([*pieces, *(span for gap in gaps for span in cut(gap, positions, sizes, partition_size))])
+    feeds = {
+        span: {
+            n: source.feed(pieces.get(span, ()), keys) if n == name else other.shuffled_feed(spills[n], span, keys)
+            for n, other in sources.items()
+        }
+        for span in spans
+    }
+    return _occupied(source.rows.placement, feeds)
+
+
 def split_spills(
-    sources: Mapping[str, Source], spills: Mapping[str, Sequence[Spill]], keys: tuple[str, ...], partition_size: int
+    sources: Mapping[str, Source],
+    spills: Mapping[str, Sequence[Spill]],
+    keys: tuple[str, ...],
+    placement: Placement,
+    partition_size: int,
 ) -> Split:
     spans = cut(WHOLE_RING, *histogram([spill for own in spills.values() for spill in own]), partition_size)
     feeds = {span: {n: source.shuffled_feed(spills[n], span, keys) for n, source in sources.items()} for span in spans}
-    return Split(Placement(keys, keys), {s: own for s, own in feeds.items() if any(f.shares for f in own.values())})
+    return _occupied(placement, feeds)
+
+
+def _occupied(placement: Placement, feeds: Mapping[Span, Mapping[str, Feed]]) -> Split:
+    return Split(placement, {s: own for s, own in feeds.items() if any(f.shares or f.pieces for f in own.values())})

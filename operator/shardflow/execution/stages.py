@@ -21,13 +21,14 @@ from shardflow.execution.context import Run
 from shardflow.execution.feeds import Feed
 from shardflow.execution.records import Record, Results, fingerprint
 from shardflow.execution.software import Software
-from shardflow.execution.splitting import Source, Split, split_in_place, split_spills
+from shardflow.execution.splitting import Source, Split, anchor_of, split_around, split_in_place, split_spills
 from shardflow.execution.stepping import Step, Work, finished_work
 from shardflow.execution.units import Scatter, Unit
 from shardflow.planning.calling import parameters_used
 from shardflow.planning.graph import Node, all_nodes
 
 _DECIDES_THE_RESULT = {"sql", "python", "command", "container", "workflow", "outputs", "keys", "env", "map", "reduce"}
+_SKEWED = 4  # a group of this many partitions would keep one worker busy long after the others
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ class Stage:
     async def execute(self, may_defer: bool = False) -> Results:
         size = self.size if self.node.over else min(self.size, self.partition_size + 1)  # one worker is all it can use
         split = self.split_in_place()
-        if split is None and (combined := await self._combined()):
+        is_skewed = split and self.node.task.reduce and split.largest > _SKEWED * self.partition_size
+        if (split is None or is_skewed) and (combined := await self._combined()):
             return await combined.execute()
         with self.step.sized_to(0 if split else size, self.partition_size):
             split = split or await self._shuffle()
@@ -160,22 +162,29 @@ class Stage:
         return replace(self, binding=Binding(self.binding.keys, {name: final}, combiner.final))
 
     async def _shuffle(self) -> Split:
-        keys, spills = self.binding.keys, {}
-        blocks = blocks_for(self.size, self.partition_size)
-        for name, source in self._split_sources.items():
-            feeds = [replace(source.feed(pieces), sort_by=()) for pieces in source.rows.batches()]
-            work = [Scatter(feed, Placement(keys, keys), blocks) for feed in feeds]
-            records = self.records(work, ["shuffle", source.schema, source.where, keys])
-            found = await self._finished(records)
-            missing = [n for n, done in enumerate(found) if done is None]
-            self.run.computed |= fusion.pieces_computed(work[n].feed for n in missing)
-            scatters = [Work(partial(work[n], records[n]), kind="shuffle") for n in missing]
-            fresh: list[list[Spill]] = await self.step.run_all(scatters)
-            for n, done in zip(missing, fresh, strict=True):
-                found[n] = done
-            self.step.tally.bytes_shuffled += sum(int(spill.offsets[-1]) for done in fresh for spill in done)
-            spills[name] = [spill for done in found for spill in done]
-        return split_spills(self._split_sources, spills, keys, self.partition_size)
+        keys, sources, size = self.binding.keys, self._split_sources, self.partition_size
+        anchor = anchor_of(sources, keys)
+        placement = anchor[1].rows.placement if anchor else Placement(keys, keys)
+        moved = (name for name in sources if not anchor or name != anchor[0])
+        spills = {name: await self._scatter(sources[name], placement) for name in moved}
+        if anchor:
+            if split := split_around(anchor, sources, spills, keys, size):
+                return split
+            spills[anchor[0]] = await self._scatter(anchor[1], placement)
+        return split_spills(sources, spills, keys, placement, size)
+
+    async def _scatter(self, source: Source, placement: Placement) -> list[Spill]:
+        feeds = [replace(source.feed(pieces), sort_by=()) for pieces in source.rows.batches()]
+        work = [Scatter(feed, placement, blocks_for(self.size, self.partition_size)) for feed in feeds]
+        records = self.records(work, ["shuffle", source.schema, source.where, placement])
+        found = await self._finished(records)
+        missing = [n for n, done in enumerate(found) if done is None]
+        self.run.computed |= fusion.pieces_computed(feeds[n] for n in missing)
+        fresh = await self.step.run_all([Work(partial(work[n], records[n]), kind="shuffle") for n in missing])
+        for n, done in zip(missing, fresh, strict=True):
+            found[n] = done
+        self.step.tally.bytes_shuffled += sum(int(spill.offsets[-1]) for done in fresh for spill in done)
+        return [spill for done in found for spill in done]
 
     async def _run_units(self, units: Sequence[Unit], size: int, role: str = "") -> list[Results]:
         records = self.records(units, [role, self._identity()])

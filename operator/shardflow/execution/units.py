@@ -52,7 +52,7 @@ class Unit:
         return results
 
     def load(self, scratch: Scratch) -> Call:
-        inputs = {name: feed.value(scratch) for name, feed in self.feeds.items()}
+        inputs = {name: feed.value(scratch, encoded=bool(self.node.task.python)) for name, feed in self.feeds.items()}
         is_batch = self.node.task.python is not None and self.node.task.python.batch
         split = {name: inputs[name].rows for name in self.node.over}
         groups = Groups.of(split, self.keys) if split and not is_batch else None

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from shardflow.datasets.keys import require_columns
 from shardflow.datasets.ordering import sort_by_keys
-from shardflow.datasets.schema import conform
+from shardflow.datasets.schema import conform, plain
 from shardflow.errors import InputError
 from shardflow.execution.bodies import programs, python
 from shardflow.execution.bodies.calls import Call, Groups, Value
@@ -60,7 +60,7 @@ def apply(
 
 def apply_to_batch(call: Call, keys: tuple[str, ...]) -> dict[str, Value]:
     """`batch: true`: one call for the partition, which may return rows only for keys that it was given."""
-    given = pa.concat_tables(call.inputs[name].rows.select(keys) for name in call.node.over)
+    given = pa.concat_tables(plain(call.inputs[name].rows.select(keys)) for name in call.node.over)
     results = {}
     for port, value in apply(call).items():
         rows = value.rows if value.rows.num_rows or not value.is_open else given.slice(0, 0)

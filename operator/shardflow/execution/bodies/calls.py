@@ -11,13 +11,14 @@ from shardflow.api.source import ReadOptions
 from shardflow.datasets.blobs import holds_files
 from shardflow.datasets.keys import describe_key
 from shardflow.datasets.ordering import Runs, run_starts, take_sorted
+from shardflow.datasets.schema import plain
 from shardflow.planning.graph import Node
 from shardflow.store.cache import Scratch
 
 
 @dataclass(frozen=True)
 class Value:
-    """What is on a port, in memory."""
+    """What is on a port, in memory. Text for a Python body may be dictionary-encoded."""
 
     rows: pa.Table
     keys: tuple[str, ...] = ()
@@ -43,7 +44,7 @@ class Groups:
     def of(cls, tables: Mapping[str, pa.Table], keys: Sequence[str]) -> "Groups":
         """From tables sorted by `keys`. A key that a table lacks has no rows in it."""
         edges = {name: run_starts(table, keys) for name, table in tables.items()}
-        heads = [take_sorted(table.select(keys), edges[name][:-1]) for name, table in tables.items()]
+        heads = [plain(take_sorted(table.select(keys), edges[name][:-1])) for name, table in tables.items()]
         if len(tables) == 1:
             [(name, only)] = edges.items()
             return cls(heads[0], {name: only[:-1].tolist()}, {name: np.diff(only).tolist()})

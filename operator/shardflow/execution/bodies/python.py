@@ -19,6 +19,7 @@ from shardflow.api.runs import Failure
 from shardflow.api.task import Python
 from shardflow.datasets.blobs import restore_files
 from shardflow.datasets.pieces import digest_of
+from shardflow.datasets.schema import plain
 from shardflow.errors import InputError, suggest
 from shardflow.execution.bodies.calls import Call, single_cell
 from shardflow.execution.bodies.files import entry_of, parse_stored
@@ -204,22 +205,28 @@ def _files(call: Call, name: str) -> Argument:
 
 
 def _tables(call: Call, name: str, rows: pa.Table, form: str | None) -> Argument:
+    frame = plain(rows) if form in ("pandas", "rows", "pyarrow") else _as_polars(rows)
     if form == "pandas" and not call.splits(name):
-        whole = rows.to_pandas()
+        whole = frame.to_pandas()
         return lambda group: whole.copy(deep=False)
-    if form in ("pandas", "rows"):
-        # Group by group, because pandas picks a column's type by whether the rows it sees hold a null.
-        convert = pa.Table.to_pandas if form == "pandas" else pa.Table.to_pylist
-        return lambda group: convert(call.rows(name, group) if call.splits(name) else rows)
-    frame = rows
-    if form != "pyarrow":
-        import polars as pl
-
-        frame = pl.from_arrow(rows, rechunk=True)
     cut = frame.slice
-    if call.groups is None or not call.splits(name):
-        return (lambda group: cut(0).lazy()) if form == "lazy" else (lambda group: cut(0))
-    starts, lengths = call.groups.starts[name], call.groups.lengths[name]
-    if form == "lazy":
-        return lambda group: cut(starts[group], lengths[group]).lazy()
-    return lambda group: cut(starts[group], lengths[group])
+    starts, lengths = (
+        (call.groups.starts[name], call.groups.lengths[name]) if call.groups and call.splits(name) else ((), ())
+    )
+    part: Argument = (lambda group: cut(starts[group], lengths[group])) if call.splits(name) else (lambda group: cut(0))
+    # Group by group, because pandas picks a column's type by whether the rows it sees hold a null.
+    convert = {"pandas": "to_pandas", "rows": "to_pylist", "lazy": "lazy"}.get(form or "")
+    return (lambda group: getattr(part(group), convert)()) if convert else part
+
+
+def _as_polars(rows: pa.Table) -> Any:
+    import polars as pl
+
+    encoded = [column.name for column in rows.schema if pa.types.is_dictionary(column.type)]
+    if not encoded:
+        return pl.from_arrow(rows, rechunk=True)
+    columns = dict(zip(rows.column_names, rows.columns, strict=True))
+    for name in encoded:
+        text = columns[name].combine_chunks()
+        columns[name] = pl.Series(text.dictionary).gather(pl.Series(text.indices))
+    return pl.DataFrame(columns).rechunk()

@@ -24,7 +24,7 @@ class Split:
 
     over: tuple[str, ...]
     keys: tuple[str, ...]
-    is_scattered: bool = False  # whether a key's rows may first have to be gathered from many partitions
+    is_scattered: bool = False  # whether a group may hold several primary keys, whose rows need not lie together
 
 
 @dataclass(frozen=True)
