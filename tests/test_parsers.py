@@ -26,6 +26,10 @@ def capped(function, *arguments):
         return process.submit(parsers.under_caps, function, *arguments).result()
 
 
+def chained(step):
+    return "WITH c0 AS (FROM t)" + "".join(f", c{n + 1} AS ({step.format(n)})" for n in range(30)) + " FROM c30"
+
+
 def lists(depth):
     return "[" * depth + "]" * depth
 
@@ -62,6 +66,11 @@ def test_edited_examples_give_a_result_or_a_clear_error(name):
         (parsers.pnml, "<a>" * 5_000_000, "nested more than 200 deep"),
         (parsers.pnml, f'<a xmlns="{"u" * 1_000_000}">{"".join(f"<b{n}/>" for n in range(5000))}</a>', "0 nets"),
         (parsers.sql, "SELECT " + "CASE " * 30 + "x" + " WHEN 1 THEN 1 WHEN 2 THEN 2 END" * 30, "too often"),
+        (parsers.sql, "SELECT " + "list_transform([1], lambda y: " * 18 + "1" + ")" * 18, "too often"),
+        (parsers.sql, f"SELECT 1 FROM t GROUP BY CUBE({', '.join(f'x + {n}' for n in range(15))})", "too often"),
+        (parsers.sql, chained("SELECT *, * FROM c{0}"), "too often"),
+        (parsers.sql, chained("FROM c{0} a, c{0} b"), "too often"),
+        (parsers.sql, chained("SELECT * FROM c{0}"), None),
         (parsers.sql, "SELECT /* ' */ " + "(" * 50 + "1" + ")" * 50 + " /* ' */", "nested too deeply"),
         (parsers.sql, "SELECT x /* " + "( " * 50 + "*/ FROM t", None),
         (parsers.sql, "SELECT CASE x " + "WHEN 1 THEN CASE WHEN f > 0 THEN 1 END " * 100 + "END AS y FROM t", None),

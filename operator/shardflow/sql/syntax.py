@@ -13,19 +13,20 @@ import duckdb
 from shardflow.errors import InputError
 from shardflow.planning.sqlcheck.boundary import RESERVED_PREFIX
 from shardflow.planning.sqlcheck.effects import is_repeatable, read_parameters_from_variables, refuse_side_effects
-from shardflow.planning.sqlcheck.expansion import expanded_size
+from shardflow.planning.sqlcheck.expansion import expanded_size, star_growth
 from shardflow.planning.sqlcheck.scopes import NUMBERED
 from shardflow.planning.sqlcheck.tree import BoundaryError, Node
 from shardflow.sql.connection import Cursor, cleaned, session, set_parameters
 
 _MOST_CHARACTERS = 100_000
 _MOST_EXPRESSIONS = 50_000
+_MOST_STAR_GROWTH = 1000
 _MOST_TOKENS = 200_000
 _DEEPEST_BRACKETS = 40
 _TOO_DEEP = "the query is nested too deeply; compute parts of it in CTEs or in tasks of their own"
 
 _NOT_JSON = re.compile(r'"value":(-?(?:NAN|INF))')  # how DuckDB writes these FLOAT constants
-_TOO_REPETITIVE = "the query repeats its aliases, nested macros or CASE operands too often; compute them in a CTE"
+_TOO_REPETITIVE = "the query repeats aliases, macros, lambdas, groupings or CASE operands too often; use a CTE"
 _STRUCTURE = re.compile(rb"[][(){}]|(?:case|when|end)(?![\w$])", re.IGNORECASE)
 
 
@@ -70,6 +71,8 @@ def parse(cursor: Cursor, sql: str) -> Node:
     # Listing the macros is slow, so it waits until they could matter.
     if all(expanded_size(tree, test, {}) > _MOST_EXPRESSIONS for test in (bool, lambda name: name in _macros())):
         raise BoundaryError(_TOO_REPETITIVE)
+    if star_growth(tree, {}) > _MOST_STAR_GROWTH:
+        raise BoundaryError("the query repeats its columns too often through *; list those it needs")
     return tree
 
 
