@@ -73,7 +73,7 @@ class Runs:
             column_ranks, count = _ranks(heads[name])
             ranks, span = ranks * count + column_ranks, span * count
             if span >= 1 << 31:
-                distinct, ranks = np.unique(ranks, return_inverse=True)
+                distinct, ranks = dense_ranks(ranks)
                 span = len(distinct)
         return cls(starts, heads, ranks)
 
@@ -107,6 +107,19 @@ def stable_order(ranks: NDArray[np.int64]) -> NDArray[np.int64]:
     packed = (ranks << 32) | np.arange(len(ranks))
     packed.sort()
     return packed & 0xFFFFFFFF
+
+
+def dense_ranks(values: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """What `np.unique` gives with `return_inverse`, several times sooner: two SIMD sorts in place of an argsort."""
+    low_bits = (1 << 31) - 1
+    order = stable_order(values & low_bits)
+    packed = (values[order] & ~low_bits) | np.arange(len(values))
+    packed.sort()
+    order = order[packed & low_bits]
+    ascending, ranks = values[order], np.empty_like(values)
+    is_new = np.concatenate([[True], ascending[1:] != ascending[:-1]])[: len(values)]
+    ranks[order] = np.cumsum(is_new) - 1
+    return ascending[is_new], ranks
 
 
 def sort_by_keys(table: pa.Table, keys: Sequence[str]) -> pa.Table:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardflow.datasets.blobs import holds_files
-from shardflow.datasets.ordering import Runs, stable_order
+from shardflow.datasets.ordering import Runs, dense_ranks, stable_order
 from shardflow.datasets.pieces import INLINE_BYTES, concatenate, data_size, digest_of
 from shardflow.datasets.schema import conform
 from shardflow.datasets.spans import Span
@@ -81,7 +81,7 @@ def sort_by_position(table: pa.Table, placement: Placement) -> tuple[pa.Table, I
     by_key = stable_order(runs.ranks)
     is_new = np.diff(runs.ranks[by_key], prepend=-1) != 0
     distinct = positions(runs.heads.take(by_key[is_new]), placement) if placement.spread else np.zeros(1, np.int64)
-    ring, ring_ranks = np.unique(distinct, return_inverse=True)
+    ring, ring_ranks = dense_ranks(distinct)
     ranks = np.empty_like(runs.ranks)
     ranks[by_key] = ring_ranks[np.cumsum(is_new) - 1]
     order = stable_order(ranks)

@@ -33,28 +33,32 @@ class Placement:
 
 def positions(keys: pa.Table, placement: Placement) -> Int64s:
     """One position per row of `keys`. Hashing is per row, so pass distinct keys."""
-    high = tokens(keys, placement.token) & ~SPREAD_MASK
-    return high if placement.spread == placement.token else high | (tokens(keys, placement.spread) & SPREAD_MASK)
+    spread = _hashes(_encoded(keys, placement.spread))
+    if placement.spread == placement.token:
+        return spread & ~SPREAD_MASK
+    return (tokens(keys, placement.token) & ~SPREAD_MASK) | (spread & SPREAD_MASK)
 
 
 def tokens(table: pa.Table, columns: Sequence[str]) -> Int64s:
     if not columns:
         return np.zeros(table.num_rows, np.int64)
-    encoded = _join(*(_encode(name, table[name]) for name in columns)).dictionary_encode().combine_chunks()
-    distinct = encoded.dictionary
-    lots = (distinct[first : first + _LOT].to_pylist() for first in range(0, len(distinct), _LOT))
-    digests = b"".join(b"".join(map(mmh3.mmh3_x64_128_digest, lot)) for lot in lots)
-    return np.frombuffer(digests, "<i8")[::2][encoded.indices.to_numpy()]  # type: ignore[no-any-return]
+    encoded = _encoded(table, columns).dictionary_encode().combine_chunks()
+    return _hashes(encoded.dictionary)[encoded.indices.to_numpy()]  # type: ignore[no-any-return]
 
 
-def _encode(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """`LENGTH:TEXT`, or `-` for null. Integers of any width, and whatever is stored as one, are decimal digits."""
-    column = comparable(name, column)
-    if not pa.types.is_binary(column.type):
-        column = column.cast(pa.string()).cast(pa.binary())
-    length = pc.binary_length(column).cast(pa.string()).cast(pa.binary())
-    return _join(length, b":", column).fill_null(b"-")
+def _hashes(encoded: pa.Array | pa.ChunkedArray) -> Int64s:
+    lots = (encoded[first : first + _LOT].to_pylist() for first in range(0, len(encoded), _LOT))
+    return np.frombuffer(b"".join(b"".join(map(mmh3.mmh3_x64_128_digest, lot)) for lot in lots), "<i8")[::2]
 
 
-def _join(*parts: pa.ChunkedArray | bytes) -> pa.ChunkedArray:
-    return pc.binary_join_element_wise(*parts, b"")
+def _encoded(table: pa.Table, columns: Sequence[str]) -> pa.ChunkedArray:
+    """For each column `LENGTH:TEXT`, or `-` for null. Integers, and whatever is stored as one, are decimal digits."""
+    parts = []
+    for name in columns:
+        column = comparable(name, table[name])
+        if not pa.types.is_binary(column.type):
+            column = column.cast(pa.string()).cast(pa.binary())
+        lengths = pc.binary_length(column).combine_chunks().dictionary_encode(null_encoding="encode")
+        prefixes = [b"-" if length is None else b"%d:" % length for length in lengths.dictionary.to_pylist()]
+        parts += [pa.array(prefixes, pa.binary()).take(lengths.indices), column]
+    return pc.binary_join_element_wise(*parts, b"", null_handling="replace")
