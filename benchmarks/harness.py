@@ -62,7 +62,12 @@ def timed(*command: object, folder: Path, watch_memory: bool = False, stdout: An
             time.sleep(0.04)
 
     threading.Thread(target=watch, daemon=True).start()
-    output, errors = process.communicate()
+    try:
+        output, errors = process.communicate()
+    except KeyboardInterrupt:
+        with suppress(psutil.Error):
+            process.kill()
+        raise
     if process.returncode:
         raise SystemExit(f"{command} failed:\n{errors}")
     return Timed(time.perf_counter() - started, output, peak[0])

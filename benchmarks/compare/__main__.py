@@ -10,10 +10,11 @@ kubectl run in a network namespace that has no route out.
 """
 
 import argparse
+import os
 import time
 from pathlib import Path
 
-from benchmarks.compare import plan, scaling, startup, traffic
+from benchmarks.compare import page, plan, scaling, startup, traffic
 from benchmarks.compare.isolation import leave_the_network
 from benchmarks.compare.results import INTERFACES, PEERS, Results
 from benchmarks.compare.session import Session
@@ -41,7 +42,12 @@ def _parser() -> argparse.ArgumentParser:
     add("parts", nargs="*", metavar="PART", help=f"any of {', '.join(_FULL)} and kubectl")
     add("--data", type=Path, default=ROOT / "build/compare", help="keeps generated files and results.json")
     add("--peers-python", type=Path, default=ROOT / "build/peers/bin/python", help="of the peers' environment")
-    add("--patience", type=float, default=2, help="stops a peer at this many times our command's time, or inf")
+    add(
+        "--patience",
+        type=float,
+        default=2,
+        help="stops a peer at this many times our command's time; inf stops nothing",
+    )
     add("--repeats", type=int, default=3, help="of runs that are short")
     add("--keep-ingested", action="store_true", help="uses the datasets that the last invocation ingested")
     add("--sizes", nargs=3, type=_count, default=plan.SIZES, metavar="ROWS", help="the three sizes of the parts")
@@ -53,6 +59,15 @@ def _parser() -> argparse.ArgumentParser:
         kind = {"choices": choices} if choices else {"type": _count}
         chosen.add_argument(f"--{name}", nargs="+", metavar="X", help=f"{listed}default: {usual}", **kind)
     return parser
+
+
+def _describe_run(seconds: float) -> str:
+    pins = [
+        line
+        for line in (ROOT / "benchmarks/peers.txt").read_text().split()
+        if line.startswith(("daft", "dask", "pyspark", "ray"))
+    ]
+    return f"This run took {seconds / 60:.0f} minutes on {os.cpu_count()} cores, with `{'`, `'.join(pins)}`."
 
 
 def main() -> None:
@@ -77,10 +92,14 @@ def main() -> None:
     started, data = time.monotonic(), options.data.resolve()
     data.mkdir(parents=True, exist_ok=True)
     results = (Results if is_full else Results.load)(data / "results.json")
-    with Session(data, results, options.repeats, options.keep_ingested) as session:
-        session.measure(cells, options.peers_python.absolute(), options.patience)
+    with Session(data, results, options.repeats, options.patience, options.keep_ingested) as session:
+        session.measure(cells, options.peers_python.absolute())
         for part in (part for part in parts if part in _OTHERS):
             results.note(part, _OTHERS[part](session, sizes))
+    if is_full:
+        results.note("run", _describe_run(time.monotonic() - started))
+    if "page" in parts:
+        page.write(results, sizes, options.docs)
     print(f"{time.monotonic() - started:.0f} s; the results are in {results.path}")
 
 

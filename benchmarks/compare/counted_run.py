@@ -5,6 +5,7 @@ As a script it takes MANIFEST STORE SECONDS, and prints JSON. A run that is not 
 
 import asyncio
 import json
+import math
 import os
 import subprocess
 import sys
@@ -88,7 +89,7 @@ async def _run(manifest: str, patience: float, workers: list[subprocess.Popen]) 
     )
     tracker = Tracker(request)
     driving = asyncio.create_task(Driver(Run(pod.store, request, pool, tracker, {})).drive())
-    await asyncio.wait([driving], timeout=patience)
+    await asyncio.wait([driving], timeout=None if math.isinf(patience) else patience)
     if driving.done() and driving.result().failure:
         raise SystemExit(driving.result().failure.summary())
     return {

@@ -12,7 +12,6 @@ from benchmarks.harness import resource
 
 WORDS_PER_LINE = 20
 ITEMS_PER_ORDER = 8
-_FILES = 8
 _RECORDS_PER_TRACE = 100_000
 
 Files = Iterator[tuple[str, str]]
@@ -55,10 +54,10 @@ class Input:
         return folder
 
 
-def numbered(select: str, rows: int, suffix: str = "parquet") -> Files:
+def numbered(select: str, rows: int, suffix: str = "parquet", files: int = 8) -> Files:
     """`select` gives the columns of row `n`."""
-    for file in range(_FILES):
-        yield f"{file}.{suffix}", f"SELECT {select} FROM {_range(rows, file, _FILES)}"
+    for file in range(files):
+        yield f"{file}.{suffix}", f"SELECT {select} FROM {_range(rows, file, files)}"
 
 
 def pick(choices: int, salt: int = 0) -> str:

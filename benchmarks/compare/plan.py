@@ -34,8 +34,12 @@ def standard(sizes: tuple[int, int, int]) -> Iterator[Cell]:
     yield from cells(["figure4"], [medium], ["minio"], ["raw"], ["cli", _QUICKEST_PEER, "spark"])
 
 
+def untuned_rows(sizes: tuple[int, int, int]) -> int:
+    return 2 * sizes[1]
+
+
 def untuned(sizes: tuple[int, int, int]) -> Iterator[Cell]:
-    names, rows = [workload.name for workload in UNTUNED], 2 * sizes[1]
+    names, rows = [workload.name for workload in UNTUNED], untuned_rows(sizes)
     yield from cells(names, [rows], ["folder"], ["raw"], ["cli", _QUICKEST_PEER])
     yield from cells(names, [rows], ["folder"], ["ingested"], ["cli", "python", *PEERS])
 

@@ -1,5 +1,6 @@
 """One invocation's servers, sites and peers, each started when first needed, and the loop over cells."""
 
+import math
 import os
 import shutil
 from collections.abc import Iterable
@@ -19,14 +20,15 @@ from benchmarks.harness import resource
 
 from shardflow.store.objects import Store
 
-LEAST_PATIENCE_SECONDS = 2
+_LEAST_PATIENCE_SECONDS = 2
 _WARM_UP_ROWS = 20_000
 
 
 class Session(ExitStack):
-    def __init__(self, data: Path, results: Results, repeats: int, keeps_ingested: bool) -> None:
+    def __init__(self, data: Path, results: Results, repeats: int, patience: float, keeps_ingested: bool) -> None:
         super().__init__()
         self.data, self.results, self.repeats, self._keeps_ingested = data, results, repeats, keeps_ingested
+        self.patience, self._is_warm = patience, False
         self._sites: dict[tuple[int, str], Site] = {}
 
     def site(self, rows: int, store: str = "folder") -> Site:
@@ -40,7 +42,7 @@ class Session(ExitStack):
         home = Site(rows, folder, Store(folder / "store"))
         return home if store == "folder" else Site(rows, folder, Store(f"{self.bucket}/{name}"), home)
 
-    def measure(self, cells: Iterable[Cell], peers_python: Path, patience: float) -> None:
+    def measure(self, cells: Iterable[Cell], peers_python: Path) -> None:
         """One peer lives at a time, so that none runs beside another's timing."""
         for name, group in groupby(in_order(cells), lambda cell: cell.engine in PEERS and cell.engine):
             if not name:
@@ -49,7 +51,7 @@ class Session(ExitStack):
                 continue
             with closing(Peer(name, peers_python, self.site(_WARM_UP_ROWS))) as peer:
                 for cell in group:
-                    seconds = self._patience(cell, patience)
+                    seconds = self._seconds_allowed(cell)
                     site = self.site(cell.rows, cell.store)
                     self.results.record(cell, peer.time(cell, WORKLOADS[cell.workload], site, seconds, self.repeats))
                 if peer.start_seconds:
@@ -60,21 +62,18 @@ class Session(ExitStack):
         if cell.engine == "limit":
             timing = time_limit(workload, site, self.repeats)
         else:
-            if cell.engine == "python":
-                _ = self._warm_up
+            if cell.engine == "python" and not self._is_warm:
+                little = Cell("figure4", _WARM_UP_ROWS, engine="python")
+                time_ours(little, WORKLOADS[little.workload], self.site(little.rows), 1)
+                self._is_warm = True
             timing = time_ours(cell, workload, site, 1 if site.namespace else self.repeats)
         self.results.record(cell, timing)
 
-    def _patience(self, cell: Cell, times: float) -> float:
+    def _seconds_allowed(self, cell: Cell) -> float:
         """From raw files the question is only who is first, and runs are long: half as much."""
         ours = self.results.cells.get(cell.on("cli"))
-        times = times / 2 if cell.mode == "raw" else times
-        return max(times * ours.seconds, LEAST_PATIENCE_SECONDS) if ours else float("inf")
-
-    @cached_property
-    def _warm_up(self) -> object:
-        cell = Cell("figure4", _WARM_UP_ROWS, engine="python")
-        return time_ours(cell, WORKLOADS[cell.workload], self.site(cell.rows), 1)
+        times = self.patience / 2 if cell.mode == "raw" else self.patience
+        return max(times * ours.seconds, _LEAST_PATIENCE_SECONDS) if ours else math.inf
 
     @cached_property
     def bucket(self) -> str:

@@ -4,7 +4,7 @@ import json
 import sys
 from typing import Any
 
-from benchmarks.compare.inputs import Input, numbered, pick
+from benchmarks.compare.inputs import Files, Input, numbered, pick
 from benchmarks.compare.session import Session
 from benchmarks.compare.workloads import ROOT, task, workload
 from benchmarks.harness import timed
@@ -12,13 +12,15 @@ from benchmarks.harness import timed
 PARTITIONS = (10, 100, 1000)
 PARTITION_KIB = 128
 """Small, to be quick, yet too large for a result to travel inside a message."""
-PATIENCE_SECONDS = 25
+_SECONDS_PER_PATIENCE = 20
 _ROWS_PER_PARTITION = 800
 
 
-def _rows(rows: int) -> Any:
+def _rows(rows: int) -> Files:
+    """A file and a key per partition, which spares the ingest a shuffle of its own."""
     noise = ", ".join(f"md5((n * 4 + {part})::TEXT)" for part in range(4))
-    return numbered(f"n // 20 AS k, {pick(10**9)} AS scattered, concat({noise}) AS text", rows)
+    select = f"n // {_ROWS_PER_PARTITION} AS k, {pick(10**9)} AS scattered, concat({noise}) AS text"
+    return numbered(select, rows, files=rows // _ROWS_PER_PARTITION)
 
 
 _SOURCE = Input("noise", ("k",), _rows, partition_size=f"{PARTITION_KIB}Ki")
@@ -29,7 +31,7 @@ _TASKS = {
 
 
 def measure(session: Session, _: object) -> list[dict[str, Any]]:
-    figures = []
+    figures, seconds = [], session.patience * _SECONDS_PER_PATIENCE
     for wanted in PARTITIONS:
         site = session.scratch_site(f"partitions-{wanted}", wanted * _ROWS_PER_PARTITION, "minio")
         site.ingest(_SOURCE)
@@ -45,7 +47,7 @@ def measure(session: Session, _: object) -> list[dict[str, Any]]:
                 "-m",
                 "benchmarks.compare.counted_run",
             ]
-            counts = json.loads(timed(*script, manifest, site.store.url, PATIENCE_SECONDS, folder=site.folder).output)
+            counts = json.loads(timed(*script, manifest, site.store.url, seconds, folder=site.folder).output)
             figures.append({"kind": kind, "partitions": partitions} | counts)
             print(figures[-1], flush=True)
     return figures
