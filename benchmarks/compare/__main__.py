@@ -1,7 +1,7 @@
 """Times Shardflow beside Spark, Daft, Dask DataFrame and Ray Data, compares their answers, and writes the page.
 
     python -m venv build/peers && build/peers/bin/pip install -r benchmarks/peers.txt   # Spark also needs Java 17
-    python -m benchmarks.compare            # every part but kubectl: about twenty minutes on two cores
+    python -m benchmarks.compare            # every part but kubectl: at most twenty minutes
     python -m benchmarks.compare kubectl page   # adds a cluster's figures; takes the variables of tests/cluster
     python -m benchmarks.compare --workloads join words --rows 4e7 --engines cli daft   # just these cells
 
@@ -10,6 +10,7 @@ kubectl run in a network namespace that has no route out.
 """
 
 import argparse
+import math
 import os
 import time
 from pathlib import Path
@@ -23,6 +24,8 @@ from benchmarks.compare.workloads import ROOT, STANDARD
 _PLANS = {"standard": plan.standard, "untuned": plan.untuned, "kubectl": plan.on_a_cluster}
 _OTHERS = {"startup": startup.measure, "scaling": scaling.measure, "traffic": traffic.measure}
 _FULL = ["standard", "untuned", *_OTHERS, "page"]
+_FULL_MINUTES, _KUBECTL_MINUTES = 20, 4
+_LAST_CELL_SECONDS = 20
 _CHOICES = {
     "workloads": (list(plan.WORKLOADS), [workload.name for workload in STANDARD]),
     "rows": (None, [plan.SIZES[1]]),
@@ -48,6 +51,7 @@ def _parser() -> argparse.ArgumentParser:
         default=2,
         help="stops a peer at this many times our command's time; inf stops nothing",
     )
+    add("--minutes", type=float, help="leaves out the cells that this has no room for; default: 20 in a full run")
     add("--repeats", type=int, default=3, help="of runs that are short")
     add("--keep-ingested", action="store_true", help="uses the datasets that the last invocation ingested")
     add("--sizes", nargs=3, type=_count, default=plan.SIZES, metavar="ROWS", help="the three sizes of the parts")
@@ -90,12 +94,15 @@ def main() -> None:
         leave_the_network()
 
     started, data = time.monotonic(), options.data.resolve()
+    minutes = options.minutes or (_FULL_MINUTES if is_full else _KUBECTL_MINUTES if "kubectl" in parts else math.inf)
+    deadline = started + minutes * 60 - _LAST_CELL_SECONDS
     data.mkdir(parents=True, exist_ok=True)
     results = (Results if is_full else Results.load)(data / "results.json")
     with Session(data, results, options.repeats, options.patience, options.keep_ingested) as session:
-        session.measure(cells, options.peers_python.absolute())
+        session.measure_ours(cells, deadline)
         for part in (part for part in parts if part in _OTHERS):
             results.note(part, _OTHERS[part](session, sizes))
+        session.measure_peers(cells, options.peers_python.absolute(), deadline)
     if is_full:
         results.note("run", _describe_run(time.monotonic() - started))
     if "page" in parts:

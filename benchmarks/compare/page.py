@@ -45,9 +45,8 @@ def _tables(results: Results, sizes: tuple[int, int, int]) -> dict[str, str]:
         "raw": versus(_cells(STANDARD, large, "raw")),
         "raw-smaller": versus(_cells(STANDARD, medium, "raw")),
         "untuned": versus(_cells(UNTUNED, untuned), _cells(UNTUNED, untuned, "raw")),
-        "minio": versus(_cells(STANDARD, large, store="minio"), target=_TARGET)
-        + "\n\n"
-        + versus(_cells(STANDARD, medium, "raw", "minio")),
+        "minio": versus(_cells(STANDARD, large, store="minio"), target=_TARGET),
+        "minio-smaller": versus(_cells(STANDARD, medium, store="minio"), _cells(STANDARD, medium, "raw", "minio")),
         "kubectl": tables.kubectl(results),
         "limits": tables.limits(results, main),
         "growth": tables.growth(results, ingests + main, medium),

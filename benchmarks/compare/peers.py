@@ -33,7 +33,6 @@ _QUIET = {
 }
 _SCRIPTS = Path(__file__).parent / "engines"
 _START_SECONDS = 60
-_CALM_SECONDS = 5
 _IDLE_SHARE = 0.3
 
 
@@ -54,7 +53,9 @@ class Peer:
         if not self._process:
             self._start()
         formats = tuple(_format(source, cell.mode) for source in workload.inputs)
-        if (kind := (workload.name if workload.spec else "copy", formats)) not in self._warm:
+        kind = (workload.name if workload.spec else "copy", formats)
+        # Ray compiles nothing, and its every run takes seconds.
+        if kind not in self._warm and not (self.name == "ray" and self._warm):
             self._warm.add(kind)
             if self._run(cell.mode, workload, self._little, _START_SECONDS).is_stopped:
                 return Timing(excuse="failed")
@@ -127,8 +128,9 @@ class Peer:
     def _interrupt(self) -> None:
         """Abandoned work must not slow the next timing, so a peer that does not calm down is started afresh."""
         self._process.send_signal(signal.SIGINT)
-        deadline = time.monotonic() + _CALM_SECONDS
-        has_replied = self._reply(_CALM_SECONDS) is not None
+        grace = 0.5 + self.start_seconds  # beyond which starting again is quicker
+        deadline = time.monotonic() + grace
+        has_replied = self._reply(grace) is not None
         while has_replied and time.monotonic() < deadline:
             before = self._cpu_seconds()
             time.sleep(0.2)

@@ -30,8 +30,10 @@ def standard(sizes: tuple[int, int, int]) -> Iterator[Cell]:
     yield from cells(["figure4"], [medium, large], ["folder"], ["raw"], PEERS)
     yield from cells(names, sizes, ["folder"], ["ingested"], ["cli", "python", *PEERS])
     yield from cells(names, [large], ["folder"], ["ingested"], ["limit"])
-    yield from cells(names, [large], ["minio"], ["ingested"], ["cli", _QUICKEST_PEER, "spark"])
-    yield from cells(["figure4"], [medium], ["minio"], ["raw"], ["cli", _QUICKEST_PEER, "spark"])
+    on_minio = ["cli", _QUICKEST_PEER, "spark"]
+    yield from cells(names, [medium], ["minio"], ["ingested"], on_minio)
+    yield from cells(["map", "shuffle-avg", "large-groups", "words"], [large], ["minio"], ["ingested"], on_minio)
+    yield from cells(["figure4"], [medium], ["minio"], ["raw"], on_minio)
 
 
 def untuned_rows(sizes: tuple[int, int, int]) -> int:
@@ -48,14 +50,14 @@ def on_a_cluster(sizes: tuple[int, int, int]) -> list[Cell]:
     return cells([workload.name for workload in STANDARD], [sizes[1]], ["cluster"], ["ingested"], ["kubectl"])
 
 
-def in_order(chosen: Iterable[Cell]) -> list[Cell]:
-    """Shardflow first, since its times set the peers' patience, and raw files first, since they leave datasets."""
+def in_our_order(chosen: Iterable[Cell]) -> list[Cell]:
+    """Runs from raw files come first, because they leave the datasets that the others need."""
+    return sorted(dict.fromkeys(chosen), key=lambda cell: (cell.rows, cell.store != "folder", cell.mode != "raw"))
 
-    def rank(cell: Cell) -> tuple[int, int, bool, bool]:
-        peer = PEERS.index(cell.engine) if cell.engine in PEERS else -1
-        return peer, cell.rows, cell.store != "folder", cell.mode != "raw"
 
-    return sorted(dict.fromkeys(chosen), key=rank)
+def in_a_peers_order(chosen: Iterable[Cell]) -> list[Cell]:
+    """Small runs warm it further. Then come the largest, which matter most if time runs out."""
+    return sorted(dict.fromkeys(chosen), key=lambda cell: (cell.rows > SIZES[0], -cell.rows, cell.mode == "raw"))
 
 
 def _is_meaningful(cell: Cell) -> bool:

@@ -3,24 +3,25 @@
 import math
 import os
 import shutil
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
-from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.compare import minio_server
 from benchmarks.compare.ours import time_limit, time_ours
 from benchmarks.compare.peers import Peer
-from benchmarks.compare.plan import WORKLOADS, in_order
-from benchmarks.compare.results import PEERS, Cell, Results
+from benchmarks.compare.plan import WORKLOADS, in_a_peers_order, in_our_order
+from benchmarks.compare.results import PEERS, Cell, Results, Timing
 from benchmarks.compare.sites import Site
 from benchmarks.harness import resource
 
 from shardflow.store.objects import Store
 
 _LEAST_PATIENCE_SECONDS = 2
+_NO_TIME = "no time"
 _WARM_UP_ROWS = 20_000
 
 
@@ -42,18 +43,29 @@ class Session(ExitStack):
         home = Site(rows, folder, Store(folder / "store"))
         return home if store == "folder" else Site(rows, folder, Store(f"{self.bucket}/{name}"), home)
 
-    def measure(self, cells: Iterable[Cell], peers_python: Path) -> None:
-        """One peer lives at a time, so that none runs beside another's timing."""
-        for name, group in groupby(in_order(cells), lambda cell: cell.engine in PEERS and cell.engine):
-            if not name:
-                for cell in group:
-                    self._measure_ours(cell)
-                continue
-            with closing(Peer(name, peers_python, self.site(_WARM_UP_ROWS))) as peer:
-                for cell in group:
-                    seconds = self._seconds_allowed(cell)
-                    site = self.site(cell.rows, cell.store)
-                    self.results.record(cell, peer.time(cell, WORKLOADS[cell.workload], site, seconds, self.repeats))
+    def measure_ours(self, cells: Iterable[Cell], deadline: float) -> None:
+        for cell in in_our_order(cell for cell in cells if cell.engine not in PEERS):
+            if time.monotonic() < deadline:
+                self._measure_ours(cell)
+            else:
+                print(cell, _NO_TIME, flush=True)
+
+    def measure_peers(self, cells: Sequence[Cell], python: Path, deadline: float) -> None:
+        """One lives at a time, so that none runs beside another's timing.
+
+        The first, which is usually the fastest, takes the time it needs. The others share what is left.
+        """
+        names = [name for name in PEERS if any(cell.engine == name for cell in cells)]
+        for number, name in enumerate(names):
+            now = time.monotonic()
+            until = now + (deadline - now) / (len(names) - number if number else 1)
+            with closing(Peer(name, python, self.site(_WARM_UP_ROWS))) as peer:
+                for cell in in_a_peers_order(cell for cell in cells if cell.engine == name):
+                    timing = Timing(excuse=_NO_TIME)
+                    if time.monotonic() < until:
+                        site, seconds = self.site(cell.rows, cell.store), self._seconds_allowed(cell)
+                        timing = peer.time(cell, WORKLOADS[cell.workload], site, seconds, self.repeats)
+                    self.results.record(cell, timing)
                 if peer.start_seconds:
                     self.results.note(f"start of {name}", peer.start_seconds)
 

@@ -56,7 +56,8 @@ def words(texts):
 
 
 def join(items, orders):
-    joined = items.join(orders, "inner", num_partitions=CORES, on=("order_id",))
+    orders = orders.select_columns(["order_id", "customer", "rebate"])
+    joined = items.select_columns(["order_id", "cents"]).join(orders, "inner", num_partitions=CORES, on=("order_id",))
     return answers(joined.with_column("paid", col("cents") * (100 - col("rebate"))), "customer", Sum, "paid")
 
 

@@ -1,5 +1,8 @@
 """The workloads on Spark in local mode, with a thread per core."""
 
+import signal
+from threading import Thread
+
 import pyarrow as pa
 from protocol import LONG_PAUSE, SIGNAL_NAMES, above_mean, driving_report, serve, trace_keys
 from pyspark.sql import SparkSession, Window
@@ -15,6 +18,8 @@ spark = (
     .config("spark.ui.showConsoleProgress", "false")
     .getOrCreate()
 )
+# PySpark's own handler would use the connection on which the main thread is waiting.
+signal.signal(signal.SIGINT, lambda *_: Thread(target=spark.sparkContext.cancelAllJobs).start())
 SIGNALS = "driver string, vehicle string, trace long, name string, value double"  # spares it a pass to infer them
 value = f.col("value")
 
