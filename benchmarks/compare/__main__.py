@@ -101,10 +101,13 @@ def main() -> None:
     with Session(data, results, options.repeats, options.patience, options.keep_ingested) as session:
         session.measure_ours(cells, deadline)
         for part in (part for part in parts if part in _OTHERS):
-            results.note(part, _OTHERS[part](session, sizes))
+            with session.going_on(part):
+                results.note(part, _OTHERS[part](session, sizes))
         session.measure_peers(cells, options.peers_python.absolute(), deadline)
     if is_full:
         results.note("run", _describe_run(time.monotonic() - started))
+    if problems := [*session.failures, *results.disagreements()]:
+        raise SystemExit("\n".join([*problems, f"the page was not written; the results are in {results.path}"]))
     if "page" in parts:
         page.write(results, sizes, options.docs)
     print(f"{time.monotonic() - started:.0f} s; the results are in {results.path}")

@@ -1,8 +1,10 @@
 """The raw files that workloads read. They are made from row numbers alone, so every run gets the same ones."""
 
 import hashlib
+import os
 import shutil
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -46,12 +48,16 @@ class Input:
         if not folder.exists():
             partial = folder.with_suffix(".partial")
             shutil.rmtree(partial, ignore_errors=True)
-            for path, query in files:
-                (partial / path).parent.mkdir(parents=True, exist_ok=True)
-                verbatim = "(FORMAT csv, HEADER false, QUOTE '')" if self.format == "jsonl" else ""
-                duckdb.execute(f"SET enable_progress_bar = false; COPY ({query}) TO '{partial / path}' {verbatim}")
+            with duckdb.connect() as database, ThreadPoolExecutor(os.cpu_count()) as threads:
+                list(threads.map(lambda file: self._write(database, partial / file[0], file[1]), files))
             partial.rename(folder)
         return folder
+
+    def _write(self, database: duckdb.DuckDBPyConnection, path: Path, query: str) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        verbatim = "(FORMAT csv, HEADER false, QUOTE '')" if self.format == "jsonl" else ""
+        with database.cursor() as cursor:
+            cursor.execute(f"SET enable_progress_bar = false; COPY ({query}) TO '{path}' {verbatim}")
 
 
 def numbered(select: str, rows: int, suffix: str = "parquet", files: int = 8) -> Files:

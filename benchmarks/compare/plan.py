@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import product
 
 from benchmarks.compare.results import PEERS, Cell
-from benchmarks.compare.untuned import UNTUNED
+from benchmarks.compare.untuned import OPENXC, PUBLIC_TRACES, UNTUNED
 from benchmarks.compare.workloads import STANDARD
 
 WORKLOADS = {workload.name: workload for workload in (*STANDARD, *UNTUNED)}
@@ -41,7 +41,10 @@ def untuned_rows(sizes: tuple[int, int, int]) -> int:
 
 
 def untuned(sizes: tuple[int, int, int]) -> Iterator[Cell]:
-    names, rows = [workload.name for workload in UNTUNED], untuned_rows(sizes)
+    if not (has_traces := PUBLIC_TRACES.is_dir()):
+        print(f"leaving out the real traces: there is no {PUBLIC_TRACES}; SHARDFLOW_TEST_DATA names its parent")
+    names = [workload.name for workload in UNTUNED if has_traces or OPENXC not in workload.inputs]
+    rows = untuned_rows(sizes)
     yield from cells(names, [rows], ["folder"], ["raw"], ["cli", _QUICKEST_PEER])
     yield from cells(names, [rows], ["folder"], ["ingested"], ["cli", "python", *PEERS])
 

@@ -62,14 +62,20 @@ class Results:
         return cls(path, {Cell(**cell): Timing(**timing) for cell, timing in stored["cells"]}, stored["parts"])
 
     def record(self, cell: Cell, timing: Timing) -> None:
-        """Ends the command if the answer is not that of every other cell of this workload and size."""
         print(cell, timing, flush=True)
-        for other, known in self.cells.items():
-            is_comparable = (other.workload, other.rows) == (cell.workload, cell.rows) and known.answer
-            if is_comparable and timing.answer and not agree(timing.answer, known.answer):
-                raise SystemExit(f"the answers differ:\n{cell} {timing.answer}\n{other} {known.answer}")
         self.cells[cell] = timing
         self._save()
+
+    def disagreements(self) -> list[str]:
+        """The cells whose answer is not that of the first one of their workload and size."""
+        firsts: dict[tuple[str, int], Cell] = {}
+        found = []
+        for cell, timing in self.cells.items():
+            if timing.answer:
+                first = firsts.setdefault((cell.workload, cell.rows), cell)
+                if not _agree(timing.answer, expected := self.cells[first].answer):
+                    found.append(f"the answers differ:\n  {first} {expected}\n  {cell} {timing.answer}")
+        return found
 
     def note(self, part: str, figures: Any) -> None:
         self.parts[part] = figures
@@ -80,6 +86,6 @@ class Results:
         self.path.write_text(json.dumps({"format": FORMAT, "cells": cells, "parts": self.parts}))
 
 
-def agree(one: list[float], other: list[float]) -> bool:
+def _agree(one: list[float], other: list[float]) -> bool:
     """Floats may have been added in another order."""
     return all(math.isclose(a, b, rel_tol=1e-10) for a, b in zip(one, other, strict=True))

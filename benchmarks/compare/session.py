@@ -1,11 +1,11 @@
 """One invocation's servers, sites and peers, each started when first needed, and the loop over cells."""
 
-import math
 import os
 import shutil
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, closing
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +21,7 @@ from benchmarks.harness import resource
 from shardflow.store.objects import Store
 
 _LEAST_PATIENCE_SECONDS = 2
+_ASSUMED_SECONDS = 30  # for a cell that our command has not run
 _NO_TIME = "no time"
 _WARM_UP_ROWS = 20_000
 
@@ -30,6 +31,7 @@ class Session(ExitStack):
         super().__init__()
         self.data, self.results, self.repeats, self._keeps_ingested = data, results, repeats, keeps_ingested
         self.patience, self._is_warm = patience, False
+        self.failures: list[str] = []
         self._sites: dict[tuple[int, str], Site] = {}
 
     def site(self, rows: int, store: str = "folder") -> Site:
@@ -43,12 +45,22 @@ class Session(ExitStack):
         home = Site(rows, folder, Store(folder / "store"))
         return home if store == "folder" else Site(rows, folder, Store(f"{self.bucket}/{name}"), home)
 
+    @contextmanager
+    def going_on(self, what: str) -> Iterator[None]:
+        """A failure ends the command only after everything else has been measured."""
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            self.failures.append(f"{what} failed: {error}")
+            traceback.print_exc()
+
     def measure_ours(self, cells: Iterable[Cell], deadline: float) -> None:
         for cell in in_our_order(cell for cell in cells if cell.engine not in PEERS):
-            if time.monotonic() < deadline:
-                self._measure_ours(cell)
-            else:
+            if time.monotonic() > deadline:
                 print(cell, _NO_TIME, flush=True)
+                continue
+            with self.going_on(str(cell)):
+                self._measure_ours(cell)
 
     def measure_peers(self, cells: Sequence[Cell], python: Path, deadline: float) -> None:
         """One lives at a time, so that none runs beside another's timing.
@@ -59,7 +71,7 @@ class Session(ExitStack):
         for number, name in enumerate(names):
             now = time.monotonic()
             until = now + (deadline - now) / (len(names) - number if number else 1)
-            with closing(Peer(name, python, self.site(_WARM_UP_ROWS))) as peer:
+            with self.going_on(name), closing(Peer(name, python, self.site(_WARM_UP_ROWS))) as peer:
                 for cell in in_a_peers_order(cell for cell in cells if cell.engine == name):
                     timing = Timing(excuse=_NO_TIME)
                     if time.monotonic() < until:
@@ -85,7 +97,7 @@ class Session(ExitStack):
         """From raw files the question is only who is first, and runs are long: half as much."""
         ours = self.results.cells.get(cell.on("cli"))
         times = self.patience / 2 if cell.mode == "raw" else self.patience
-        return max(times * ours.seconds, _LEAST_PATIENCE_SECONDS) if ours else math.inf
+        return max(times * (ours.seconds if ours else _ASSUMED_SECONDS), _LEAST_PATIENCE_SECONDS)
 
     @cached_property
     def bucket(self) -> str:

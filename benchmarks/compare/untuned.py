@@ -67,5 +67,4 @@ UNTUNED = tuple(
         ),
         start=1,
     )
-    if source is not OPENXC or PUBLIC_TRACES.is_dir()
 )
