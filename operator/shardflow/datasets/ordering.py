@@ -5,6 +5,7 @@ Real data arrives in runs of one key, so everything here works on runs and touch
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -41,17 +42,20 @@ def _codes(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def run_starts(table: pa.Table, keys: Sequence[str]) -> NDArray[np.int64]:
     """The first row of each run of equal keys, then the row count."""
-    changes = np.zeros(table.num_rows + 1, bool)
-    changes[[0, -1]] = True
-    for name in keys:
-        column = _codes(table[name]) if pa.types.is_dictionary(table[name].type) else comparable(name, table[name])
-        if table.num_rows > 1:
-            later, earlier = column[1:], column[:-1]
-            differs = pc.not_equal(later, earlier)
-            if column.null_count:
-                differs = pc.coalesce(differs, pc.xor(later.is_null(), earlier.is_null()))
-            changes[1:-1] |= np.asarray(differs.combine_chunks())
-    return np.flatnonzero(changes)
+    columns = [
+        _codes(table[name]) if pa.types.is_dictionary(table[name].type) else comparable(name, table[name])
+        for name in keys
+    ]
+    if table.num_rows < 2 or not keys:
+        return np.array([0, table.num_rows] if table.num_rows else [0], np.int64)
+    changes = reduce(pc.or_, map(_differs_from_next, columns)).combine_chunks()
+    return np.concatenate([[0], np.asarray(pc.indices_nonzero(changes)).view(np.int64) + 1, [table.num_rows]])
+
+
+def _differs_from_next(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    later, earlier = column[1:], column[:-1]
+    differs = pc.not_equal(later, earlier)
+    return pc.coalesce(differs, pc.xor(later.is_null(), earlier.is_null())) if column.null_count else differs
 
 
 @dataclass(frozen=True)

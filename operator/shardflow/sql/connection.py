@@ -25,6 +25,7 @@ _SETTINGS: dict[str, Any] = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
     "enable_external_file_cache": False,  # the files are local, and the operating system caches them
+    "allocator_background_threads": True,  # or each query ends by giving back the pages that the next one needs
     # These may round an average differently, depending on the rest of the query or on the number of rows.
     "disabled_optimizers": "aggregate_function_rewriter,partial_aggregate_pushdown",
 }

@@ -8,28 +8,24 @@ import traceback
 import types
 from collections.abc import Callable, Collection, Iterator
 from copy import deepcopy
-from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePath
 from typing import Any, get_args, get_origin
-
-import pyarrow as pa
 
 from shardflow.api.runs import Failure
 from shardflow.api.task import Python
 from shardflow.datasets.blobs import restore_files
 from shardflow.datasets.pieces import digest_of
-from shardflow.datasets.schema import plain
 from shardflow.errors import InputError, suggest
 from shardflow.execution.bodies.calls import Call, single_cell
 from shardflow.execution.bodies.files import entry_of, parse_stored
+from shardflow.execution.bodies.frames import TABLE_FORMS, by_group, whole
 from shardflow.execution.failures import TaskError
 from shardflow.planning.graph import Node
 
 Argument = Callable[[int], Any]
 """Gives an argument's value for a group."""
 
-TABLE_FORMS = ("polars", "lazy", "pandas", "pyarrow", "rows")
 _OUTPUT_ARGUMENT = "output"
 
 
@@ -183,11 +179,11 @@ def _input(call: Call, name: str, form: str | None) -> Argument:
     if form == "path":
         raise InputError(f"argument '{name}' is annotated as a path, but the input is a table: annotate a DataFrame")
     if not value.holds_files or value.options.format == "file":
-        return _tables(call, name, value.rows, form)
+        return _tables(call, name, form)
 
     def parsed(group: int) -> Argument:
         rows = parse_stored(call.scratch, call.rows(name, group), value.options, value.keys)
-        return _tables(replace(call, groups=None), name, rows, form)
+        return whole(rows, form)
 
     return (lambda group: parsed(group)(0)) if call.splits(name) else parsed(0)
 
@@ -204,29 +200,8 @@ def _files(call: Call, name: str) -> Argument:
     return restore if call.splits(name) else _constant(restore(0))
 
 
-def _tables(call: Call, name: str, rows: pa.Table, form: str | None) -> Argument:
-    frame = plain(rows) if form in ("pandas", "rows", "pyarrow") else _as_polars(rows)
-    if form == "pandas" and not call.splits(name):
-        whole = frame.to_pandas()
-        return lambda group: whole.copy(deep=False)
-    cut = frame.slice
-    starts, lengths = (
-        (call.groups.starts[name], call.groups.lengths[name]) if call.groups and call.splits(name) else ((), ())
+def _tables(call: Call, name: str, form: str | None) -> Argument:
+    rows = call.inputs[name].rows
+    return (
+        by_group(rows, form, call.groups, name) if call.groups is not None and call.splits(name) else whole(rows, form)
     )
-    part: Argument = (lambda group: cut(starts[group], lengths[group])) if call.splits(name) else (lambda group: cut(0))
-    # Group by group, because pandas picks a column's type by whether the rows it sees hold a null.
-    convert = {"pandas": "to_pandas", "rows": "to_pylist", "lazy": "lazy"}.get(form or "")
-    return (lambda group: getattr(part(group), convert)()) if convert else part
-
-
-def _as_polars(rows: pa.Table) -> Any:
-    import polars as pl
-
-    encoded = [column.name for column in rows.schema if pa.types.is_dictionary(column.type)]
-    if not encoded:
-        return pl.from_arrow(rows, rechunk=True)
-    columns = dict(zip(rows.column_names, rows.columns, strict=True))
-    for name in encoded:
-        text = columns[name].combine_chunks()
-        columns[name] = pl.Series(text.dictionary).gather(pl.Series(text.indices))
-    return pl.DataFrame(columns).rechunk()
