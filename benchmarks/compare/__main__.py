@@ -5,8 +5,8 @@
     python -m benchmarks.compare kubectl page   # adds a cluster's figures; takes the variables of tests/cluster
     python -m benchmarks.compare --workloads join words --rows 4e7 --engines cli daft   # just these cells
 
-A full run starts with no results, and any other adds to those it finds. It needs `minio` on the PATH. All parts but
-kubectl run in a network namespace that has no route out.
+A full run starts with no results, and any other adds to those it finds. It needs `minio` on the PATH. To run peers
+or MinIO, it moves into a network namespace that has no route out.
 """
 
 import argparse
