@@ -8,7 +8,9 @@ from benchmarks.compare.session import Session
 from benchmarks.harness import PROGRAM, forget, timed, workflow
 
 _REPEATS = 5
-_LIBRARIES = "click, yaml, pydantic.main, numpy, pyarrow.compute, pyarrow.parquet, duckdb, obstore, deltalake"
+_LIBRARIES = (
+    "click, yaml, pydantic.main, numpy, pyarrow.compute, pyarrow.parquet, duckdb, obstore, deltalake, rich.table"
+)
 
 
 def measure(session: Session, _: object) -> list[dict[str, Any]]:

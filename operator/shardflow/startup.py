@@ -1,6 +1,7 @@
 """Making our own processes start quickly."""
 
 import gc
+import os
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
@@ -35,6 +36,7 @@ def hurry() -> None:
     """Call it before other imports."""
     global describes_fields
     describes_fields = False
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # or NumPy's idle threads spin on each core for 0.1 s
     gc.set_threshold(100_000)  # imports make objects that never die, and the default would scan them again and again
 
 

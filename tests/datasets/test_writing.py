@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from tests.project import Project, dataset
 
 import shardflow
-from shardflow.datasets import table
+from shardflow.datasets import relay, shuffle, table, writing
 from shardflow.datasets.exporting import export
 from shardflow.datasets.merging import MOST_FILES_PER_PARTITION
 from shardflow.datasets.tokens import positions
@@ -193,3 +193,15 @@ def test_replace_where_may_name_a_column_that_the_write_adds(project):
     project.write("d", [{"k": 1}], ["k"])
     project.write("d", [{"k": 2, "day": 5}], mode="replaceWhere", where="day = 5")
     assert project.tuples("d") == [(1, None), (2, 5)]
+
+
+def test_a_wide_write_is_relayed_and_keeps_each_keys_order(project, monkeypatch):
+    monkeypatch.setattr(relay, "FAN_IN", 2)
+    respilled = []
+    monkeypatch.setattr(writing, "gather", lambda *given: respilled.append(1) or shuffle.gather(*given))
+    rows = [{"k": n * 31 % 500, "n": n} for n in range(6000)]
+    project.write("wide", rows[:5000], ["k"], partition_size="8Ki")
+    project.write("wide", [row | {"n": row["n"] + 0.5} for row in rows[5000:]])  # a wider type restages every file
+    assert respilled
+    assert [(k, int(n)) for k, n in project.tuples("wide")] == sorted((row["k"], row["n"]) for row in rows)
+    assert_files_are_as_named(project, "wide")

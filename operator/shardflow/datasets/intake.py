@@ -151,6 +151,7 @@ def _read_batch(
                 waiting_bytes = 0
             if not any(rows.schema.equals(seen, check_metadata=True) for seen in intake.schemas):
                 intake.schemas.append(rows.schema)
+            scratch.count_input(rows.num_rows, rows.nbytes)
             if rows.num_rows:
                 require_matching(rows, reading.required, file.name)
                 columns |= dict.fromkeys(rows.column_names, pa.null())

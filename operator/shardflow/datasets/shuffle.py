@@ -51,7 +51,7 @@ class Spill:
     """How the rows' bytes are spread over the ring."""
 
     def share(self, span: Span) -> Share | None:
-        first, end = np.searchsorted(self.highs, span.low), np.searchsorted(self.lows, span.high, "right")
+        first, end = self.highs.searchsorted(span.low), self.lows.searchsorted(span.high, "right")
         if first >= end:
             return None
         start, stop = int(self.offsets[first]), int(self.offsets[end])

@@ -16,8 +16,9 @@ from shardflow.api.quantities import size_in_bytes
 from shardflow.datasets import table
 from shardflow.datasets.layout import DataFile, by_span
 from shardflow.datasets.merging import Merge, RowTest, Target, merge, read_stored
+from shardflow.datasets.relay import BLOCKS, relayed
 from shardflow.datasets.schema import delta_schema
-from shardflow.datasets.shuffle import Spill, blocks_for, histogram, scatter, shares_of
+from shardflow.datasets.shuffle import Share, Spill, blocks_for, gather, histogram, scatter, shares_of
 from shardflow.datasets.spans import Span, cut, with_gaps
 from shardflow.datasets.table import Commit, Conflict, Snapshot, State
 from shardflow.errors import InputError, StoreError
@@ -138,8 +139,10 @@ async def stage(writer: Writer, base: Snapshot | None, target: Target, spills: S
     state, schema = target.state, delta_schema(target.schema)
     files = base.files if base and state.operation != "replace" else ()
     replaces_all = state.operation == "replace"
+    relay = partial(relayed, partition_size=state.partition_size, respill=partial(_respill, writer, target))
+    spills = await relay(spills)
     if base and not replaces_all and not (same_layout(base.state, state) and all(c in schema for c in base.schema)):
-        spills = [*await _scatter_stored(writer, base, target), *spills]
+        spills = [*await relay(await _scatter_stored(writer, base, target)), *spills]
         files, replaces_all = (), True
     merges = plan_merges(files, spills, drop, state.partition_size)
     touched = {file.name: file.piece.size for work in merges for file in work.old}
@@ -170,6 +173,17 @@ async def _scatter_stored(writer: Writer, base: Snapshot, target: Target) -> lis
     job = partial(_scatter_file, writer.staging, target, base.state.untyped, blocks_for(size, partition_size))
     files = [file for group in by_span(base.files).values() for file in group]
     return await writer.runner.map([partial(job, file) for file in files], size, partition_size)
+
+
+async def _respill(writer: Writer, target: Target, lots: Sequence[tuple[Share, ...]]) -> list[list[Spill]]:
+    size = target.state.partition_size
+    jobs = [partial(_scatter_shares, writer.staging, target, shares) for shares in lots]
+    return await writer.runner.map(jobs, size * len(jobs), size)
+
+
+def _scatter_shares(folder: str, target: Target, shares: Sequence[Share], scratch: Scratch) -> list[Spill]:
+    rows = gather(scratch, shares, target.file_schema)
+    return [scatter(scratch, folder, rows, target.state.placement, BLOCKS)] if rows.num_rows else []
 
 
 def _scatter_file(
