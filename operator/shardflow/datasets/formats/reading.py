@@ -25,7 +25,7 @@ from shardflow.datasets.schema import conform, plain, storable
 from shardflow.datasets.sources.files import SourceFile
 from shardflow.errors import InputError, one_line
 
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 2 << 20
 _LARGEST_GROUP = 1 << 30  # a string array has 32-bit offsets
 _NO_TYPES: Mapping[str, pa.DataType] = MappingProxyType({})
 _EXTENSIONS = {
