@@ -2,6 +2,7 @@ import math
 import pickle
 import random
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
@@ -49,6 +50,24 @@ def test_a_float_sum_in_having_reads_the_column_and_not_an_alias():
     query, combiner = combiner_of("SELECT k, k * 10 AS f FROM t GROUP BY k HAVING sum(f) > 0", table)
     assert execute(query, {"t": table}, {}).to_pydict() == {"k": [2], "f": [20]}
     assert combined(combiner, [table]).to_pydict() == {"k": [2], "f": [20]}
+
+
+@pytest.mark.parametrize("aggregate", ["sum(f)", "round(avg(f * 2), 1)", '"first"(x ORDER BY g)'])
+def test_a_rewritten_column_of_a_subquery_keeps_its_name(aggregate):
+    sql = f"SELECT k, name FROM (UNPIVOT (SELECT k, {aggregate} FROM t GROUP BY k) ON COLUMNS(* EXCLUDE k))"
+    query = combiner_of(sql)[0]
+    assert "shardflow_" in query.text
+    names = duckdb.sql(f"SELECT {aggregate} FROM (SELECT 1.5 AS f, 1 AS x, 1 AS g)").columns
+    assert execute(query, {"t": T}, {})["name"].unique().to_pylist() == names
+
+
+@pytest.mark.parametrize("total", ["(SELECT sum(t.f))", f"sum(f) + 0 * greatest({', '.join(['sum(f)'] * 100)})"])
+def test_float_sums_that_do_not_fit_the_formula_are_added_in_order(total):
+    query, combiner = combiner_of(f"SELECT k, {total} AS total FROM t GROUP BY k")
+    assert combiner is None
+    assert execute(query, {"t": T.filter(pc.field("k") == 2)}, {})["total"].to_pylist() == [
+        pytest.approx(pc.sum(T.filter(pc.field("k") == 2)["f"]).as_py())
+    ]
 
 
 def float_sums(values):

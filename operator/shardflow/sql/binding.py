@@ -76,6 +76,10 @@ class Catalog:
         found: Node = parse(self.cursor, f"SELECT {text}")["select_list"][0]
         return found
 
+    def text_of(self, expression: Node) -> str:
+        select = parse(self.cursor, "SELECT 1") | {"select_list": [expression]}
+        return render(self.cursor, select).removeprefix("SELECT ")
+
     def bind(self, tree: Node) -> Bound:
         text, tables = render(self.cursor, tree), self.tables_in(tree)
         while isinstance(outcome := self._try(text, tables), duckdb.Error):

@@ -40,6 +40,7 @@ class Scan:
     input: str
     select_list: str
     is_empty: bool
+    is_repeated: bool  # the query reads it more than once
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Turns a user's SQL into a Query: binds it, checks the partition boundary, and settles every order in it."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import replace
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from shardflow.errors import InputError, suggest
 from shardflow.planning.sqlcheck.boundary import result_keys
-from shardflow.planning.sqlcheck.effects import is_repeatable
+from shardflow.planning.sqlcheck.effects import is_repeatable, scanned_table
 from shardflow.planning.sqlcheck.exact_sums import sum_floats_exactly
 from shardflow.planning.sqlcheck.keys import Split
 from shardflow.planning.sqlcheck.operators import columns_read, operators
@@ -52,7 +53,7 @@ def compile_tree(tree: Node, catalog: Catalog, split: Split | None) -> Query:
     spelling = {key.lower(): key for key in split.keys} if split else {}
     names = [spelling.get(bound.names[position].lower(), bound.names[position]) for position in shown]
     text, sort, by_row = _finished_text(tree, bound, shown, order, catalog)
-    kinds = set(map(kind, operators(bound.plan)))
+    kinds = _operator_kinds(bound)
     row_wise = bool(split) and order.keeps_input_order and kinds <= _ROW_WISE and not given_rows and not by_row
     order_sensitive = order.uses_input_order or any(scan.table.endswith(NUMBERED) for scan in scans)
     nests = (
@@ -122,18 +123,34 @@ def with_exact_sums(tree: Node, bound: Bound, catalog: Catalog) -> tuple[Node, B
     if not study(bound.plan, True).float_sums:
         return tree, bound
     rewrite = partial(sum_floats_exactly, plan_of=lambda tree: catalog.bind(tree).plan, parse=catalog.expression)
-    return _rewritten(tree, bound, catalog, rewrite)
+    exact, rebound = _rewritten(tree, bound, catalog, rewrite)
+    # DuckDB numbers the rows to correlate a subquery with a list, which an outer query's exact sum holds.
+    return (exact, rebound) if _operator_kinds(rebound) == _operator_kinds(bound) else (tree, bound)
+
+
+def _operator_kinds(bound: Bound) -> set[str]:
+    return set(map(kind, operators(bound.plan)))
 
 
 def _rewritten(tree: Node, bound: Bound, catalog: Catalog, rewrite: Callable[[Node], None]) -> tuple[Node, Bound]:
     """A rewriting only ever makes a query faster, so one that does not fit is dropped."""
     rewritten = deepcopy(tree)
+    unnamed = list(zip(_unnamed_columns(tree), _unnamed_columns(rewritten), strict=True))
     try:
         rewrite(rewritten)
+        for before, after in unnamed:
+            if before != after:  # its text is its name, which UNPIVOT or to_json can turn into a value
+                after["alias"] = catalog.text_of(before)
         rebound = catalog.bind(rewritten)
-    except duckdb.Error:
+    except (duckdb.Error, InputError, RecursionError):
         return tree, bound
     return (rewritten, replace(rebound, names=bound.names)) if rebound.types == bound.types else (tree, bound)
+
+
+def _unnamed_columns(tree: Node) -> list[Node]:
+    """The expressions that nested queries select without an alias."""
+    items = (item for node in walk(tree) if node is not tree for item in node.get("select_list", ()))
+    return [item for item in items if not item["alias"] and all(kind(node) != "STAR" for node in walk(item))]
 
 
 def _settled(tree: Node, bound: Bound, catalog: Catalog, split: Split | None) -> tuple[Node, Bound, Order]:
@@ -180,6 +197,7 @@ def _reading(
     by_place = any(
         node.get("column_name_alias") or kind(node) in ("STAR", "POSITIONAL_REFERENCE") for node in walk(tree)
     )
+    times_scanned = Counter(map(scanned_table, operators(bound.plan)))
     scans = []
     for table in catalog.tables_in(tree):
         name, types, items = catalog.input_of(table), catalog.columns(table), []
@@ -197,7 +215,8 @@ def _reading(
                 items.append(f"NULL::{sql_type} AS {quoted(column_name)}")  # its name or place must still exist
         if not catalog.is_open(name):
             needed[name] |= used
-        scans.append(Scan(table, name, ", ".join(items) or "NULL", catalog.is_open(name) or table not in read))
+        is_empty = catalog.is_open(name) or table not in read
+        scans.append(Scan(table, name, ", ".join(items) or "NULL", is_empty, times_scanned[table] > 1))
     columns = {
         name: tuple(c for c in catalog.columns(name.lower() + NUMBERED) if c in used - {PLACEHOLDER}) if used else ()
         for name, used in needed.items()

@@ -6,6 +6,7 @@ small for the grid is kept in a list, and what the grid missed of those is added
 
 from collections.abc import Callable
 from copy import deepcopy
+from functools import cache
 
 from shardflow.planning.sqlcheck.effects import is_repeatable
 from shardflow.planning.sqlcheck.order import ANY_ORDER, SUMS, is_order_free
@@ -13,6 +14,9 @@ from shardflow.planning.sqlcheck.tree import Node, arguments, become, constant, 
 
 _FIRST_MARK = 7_000_000_000_000
 _AGGREGATES = ("sum", "count", "list")
+# The formula repeats its argument some twenty times, so past this many nodes it takes seconds to bind.
+_MOST_NODES = 2500
+_NODES_PER_SUM = 40
 
 
 def _power(exponent: int) -> str:
@@ -51,6 +55,8 @@ def _total(x: str) -> str:
 
 def sum_floats_exactly(tree: Node, plan_of: Callable[[Node], Node], parse: Callable[[str], Node]) -> None:
     """Rewrites each plain `sum` and `avg` of floats. A macro would not do: in HAVING it takes columns for aliases."""
+    if sum(_NODES_PER_SUM + len(list(walk(aggregate))) for aggregate in _plain_sums(tree)) > _MOST_NODES:
+        return
     marked = deepcopy(tree)
     for number, aggregate in enumerate(_plain_sums(marked)):  # a plan does not say where its calls came from
         aggregate["filter"] = _both(aggregate["filter"], constant(_FIRST_MARK + number))
@@ -61,11 +67,11 @@ def sum_floats_exactly(tree: Node, plan_of: Callable[[Node], Node], parse: Calla
         for node in walk(aggregate.get("filter"))
         if kind(node) == "VALUE_CONSTANT"
     ]
-    total = _total("x::DOUBLE")
+    total, parse = _total("x::DOUBLE"), cache(parse)
     for number, aggregate in enumerate(_plain_sums(tree)):
         if _FIRST_MARK + number in floats:
             formula = parse(total if function_name(aggregate) == "sum" else f"{total} / count(x)")
-            become(aggregate, _applied(formula, aggregate))
+            become(aggregate, _applied(deepcopy(formula), aggregate))
 
 
 def _plain_sums(tree: Node) -> list[Node]:

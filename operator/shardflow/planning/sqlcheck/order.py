@@ -100,7 +100,8 @@ class Order:
             return True
         for window in windows:
             self.sorts_by_bytes &= not any(
-                node.get("collation") or node.get("id") in _SPELT_MANY_WAYS for node in walk(window.get("orders"))
+                node.get("collation") or node.get("id") in _SPELT_MANY_WAYS
+                for node in walk(window.get("orders"), with_types=True)
             )
             if not _window_is_settled(window):
                 name = window_name(window)
@@ -114,7 +115,7 @@ class Order:
 def study(plan: Node, is_split: bool) -> Order:
     order = Order(is_split)
     order.keeps_input_order = order.visit(plan)
-    order.picks_among_ties |= any(node.get("collation") for node in walk(plan))
+    order.picks_among_ties |= any(node.get("collation") for node in walk(plan, with_types=True))
     order.uses_input_order |= order.keeps_input_order or not order.is_settled
     return order
 

@@ -16,15 +16,21 @@ class BoundaryError(InputError):
     """A query is wrong whatever the columns of its inputs are: in its syntax, its names or what it does."""
 
 
-def walk(tree: Any, enter: Callable[[Node], bool] | None = None) -> Iterator[Node]:
-    """Every node, parents first. What lies below a node is skipped unless `enter` accepts the node."""
+def walk(tree: Any, enter: Callable[[Node], bool] | None = None, with_types: bool = False) -> Iterator[Node]:
+    """Every node, parents first. What lies below a node is skipped unless `enter` accepts the node.
+
+    The insides of constants and the types of expressions are most of a plan, and come only `with_types`.
+    """
+    skipped = "" if with_types else "return_type"
     pending = [tree]
     while pending:
         item = pending.pop()
         if type(item) is dict:
             yield item
-            if enter is None or enter(item):
-                pending += [child for child in reversed(item.values()) if child and type(child) in _BRANCHES]
+            if (with_types or item.get("type") != "VALUE_CONSTANT") and (enter is None or enter(item)):
+                for field, child in reversed(item.items()):
+                    if type(child) in _BRANCHES and child and field != skipped:
+                        pending.append(child)
         elif type(item) is list:
             pending += reversed(item)
 
