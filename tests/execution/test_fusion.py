@@ -1,7 +1,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from tests.project import workflow
+from tests.project import python, workflow
 
 from shardflow.execution import fusion
 
@@ -58,6 +58,36 @@ def test_fused_tasks_give_what_they_give_apart(events, steps):
     rows = events.rows()
     assert events.run(chain(*steps, cache=True)).tasks["t0"].fused_into is None
     assert rows and rows == events.rows()
+
+
+def test_whole_inputs_of_one_name_stay_apart_and_are_never_stale(events):
+    flow = chain("SELECT k, label AS first FROM t JOIN d USING (g)", "SELECT DISTINCT k, first || label AS l FROM t, d")
+    for n, task in enumerate(flow["spec"]["tasks"]):
+        events.write(f"d{n}", pa.table({"g": [1], "label": [str(n)]}), ["g"])
+        task.update(inputs=task["inputs"] | {"d": {"dataset": f"d{n}"}}, map={"over": "t"})
+    assert events.run(flow).tasks["t0"].fused_into == "t1"
+    assert {row["l"] for row in events.rows()} == {"01"}
+    events.write("d0", pa.table({"g": [2], "label": ["x"]}))
+    events.run(flow)
+    assert {row["l"] for row in events.rows()} == {"01", "x1"}
+
+
+def test_a_long_chain_is_cut_and_a_twice_read_task_runs_once(events):
+    """Nested as subqueries, the first of these tasks would run 2**15 times."""
+    events.write("events", EVENTS[:50], mode="replace")
+    report = events.run(chain(*["SELECT k, g + 1 AS g FROM t a SEMI JOIN t b USING (k, g)"] * 18))
+    assert [task.fused_into for task in report.tasks.values()] == [*["t15"] * 15, None, "t17", None]
+    assert sorted(row["g"] for row in events.rows()) == sorted(N[:50] % 11 + 18)
+
+
+def test_a_task_that_a_stream_also_reads_is_stored(events):
+    events.file("in/a.txt", "a")
+    flow = chain("SELECT k, g FROM t", "SELECT k, count(*) AS n FROM t GROUP BY k")
+    inputs = {"file": {"stream": "object"}, "rows": {"task": "t0"}, "counts": {"task": "t1"}}
+    each = {"name": "each", "inputs": inputs, "python": python("def run(rows, counts): return len(rows) + len(counts)")}
+    report = events.run(workflow(*flow["spec"]["tasks"], each, stream={"source": {"uri": "in/{name}.txt"}}))
+    assert (report.tasks["t0"].fused_into, report.tasks["t0"].rows) == (None, ROWS)
+    assert events.tuples() == [("a", ROWS + 60)]
 
 
 def test_fused_partitions_are_reused_with_their_reader(events):

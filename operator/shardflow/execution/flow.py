@@ -45,7 +45,7 @@ class Flow:
             needs, {n: before[node.name] for n, node in self.nodes.items() if node.name in before}
         )
         clusters = t_cluster(needs)
-        may_defer = fusible(self.nodes, {output.task for output in self.graph.spec.outputs.values()})
+        may_defer = fusible(self.nodes, self.graph)
         results: dict[str, Results] = {}
         errors: list[Exception] = []
         ended = {name: asyncio.Event() for name in self.nodes}

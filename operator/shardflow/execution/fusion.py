@@ -14,12 +14,15 @@ from shardflow.execution.units import Unit
 
 SMALLEST = 16 << 20
 """Less input than this is cheap to store, and a stored result survives an edit of the task that reads it."""
+_LONGEST_CHAIN = 16  # each fused task nests its reader's SQL and pickle deeper, and both have a limit
 
 
 def deferred(units: Sequence[Unit], records: Sequence[Record], placement: Placement, size: int) -> Collection | None:
     """The units' results as pieces that are computed when they are read. None if they are better stored."""
     first = units[0] if units else None
     if not (first and first.query and size >= SMALLEST) or first.query.summarises:
+        return None
+    if _tasks_within(first.feeds.values()) + 1 >= _LONGEST_CHAIN:
         return None
     schema = plain(first.query.schema.empty_table()).schema
     partitions = []
@@ -30,6 +33,11 @@ def deferred(units: Sequence[Unit], records: Sequence[Record], placement: Placem
         partitions.append(Partition(unit.span, (piece,)))
     rows = Collection(schema, tuple(partitions), first.partition_size, first.keys, placement)
     return None if holds_files(schema) else rows
+
+
+def _tasks_within(feeds: Iterable[Feed]) -> int:
+    calls: list[Any] = [piece.compute for feed in feeds for piece in feed.pieces[:1] if piece.compute]
+    return max((1 + _tasks_within(call.feeds.values()) for call in calls), default=0)
 
 
 def is_deferred(results: Results) -> bool:

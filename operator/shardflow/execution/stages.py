@@ -1,5 +1,6 @@
 """One task from its inputs to its results: the paper's type-B executor, of which a plain task is the smallest case."""
 
+import asyncio
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -149,7 +150,8 @@ class Stage:
 
     async def _combined(self) -> "Stage | None":
         """Aggregates each partition where it lies, so that only the partial results need a shuffle."""
-        combiner = self.binding.query and self.binding.query.combiner
+        query = self.binding.query
+        combiner = query and await asyncio.to_thread(lambda: query.combiner)
         if not combiner:
             return None
         [(name, source)] = self._split_sources.items()

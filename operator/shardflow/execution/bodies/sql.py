@@ -48,7 +48,7 @@ class QueryCall:
         columns = self.query.columns.get(name, ())
         if feed.pieces and not feed.where and ROW not in columns:
             calls = [piece.compute for piece in feed.pieces if isinstance(piece.compute, QueryCall)]
-            if calls and self._can_contain(calls[0], feed, values):
+            if calls and self._can_contain(calls[0], name, values):
                 values = {**values, **calls[0].values}
                 return Subqueries(calls[0].query, tuple(c._inputs(scratch, values) for c in calls), calls[0].values)
             if all(piece.key for piece in feed.pieces):
@@ -59,9 +59,12 @@ class QueryCall:
         is_split = self.query.split and name in self.query.split.over
         return numbered(feed.load(scratch), columns, self.keys if is_split else ())
 
-    def _can_contain(self, inner: "QueryCall", feed: Feed, values: Mapping[str, Any]) -> bool:
+    def _can_contain(self, inner: "QueryCall", name: str, values: Mapping[str, Any]) -> bool:
+        if any(scan.is_repeated for scan in self.query.scans if scan.input == name):
+            return False  # it would run once for each reading, which doubles with every task of a chain
+        feed = self.feeds[name]
         keeps_order = self.query.row_wise and inner.query.row_wise and len(feed.pieces) == 1 and not feed.sort_by
-        clashes = any(repr(values.get(name, value)) != repr(value) for name, value in inner.values.items())
+        clashes = any(repr(values.get(own, value)) != repr(value) for own, value in inner.values.items())
         return bool(inner.query.inner_text) and (keeps_order or not self.query.order_sensitive) and not clashes
 
 
