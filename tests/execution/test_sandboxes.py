@@ -1,4 +1,5 @@
 import os
+import select
 import signal
 import sys
 from pathlib import Path
@@ -65,6 +66,15 @@ def test_a_lost_spawner_is_replaced(project):
     process.wait()
     project.run(after("def run(): return 2"), workers=1)
     assert project.tuples() == [(2,)]
+
+
+def test_busy_code_ends_with_a_killed_run(project):
+    fifo = project.folder / "alive"
+    os.mkfifo(fifo)
+    source = f"import re\ndef run():\n held = open({str(fifo)!r}, 'w'); re.match('(a+)+$', 'a' * 32 + 'b')"
+    with project.start("run", project.manifest(after(source))) as process, fifo.open() as alive:
+        process.kill()
+        assert select.select([alive], [], [], 10)[0] and not alive.read()
 
 
 def test_libraries_that_cannot_be_imported_show_why(project, monkeypatch):

@@ -1,4 +1,4 @@
-"""The inside of a spawner: forks sandboxes, and reports how each ended."""
+"""The inside of a spawner: forks sandboxes, reports how each ended, and ends those whose owner is gone."""
 
 import gc
 import importlib
@@ -26,15 +26,20 @@ def main() -> NoReturn:
     wake.setblocking(False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.set_wakeup_fd(wake.fileno())
-    selector = selectors.SelectSelector()
+    selector = selectors.PollSelector()
     selector.register(control, selectors.EVENT_READ)
     selector.register(woken, selectors.EVENT_READ)
     reports: dict[int, int] = {}
     while control in selector.get_map() or reports:
         ready = [key.fileobj for key, _ in selector.select()]
+        # A sandbox cannot watch for this itself: users' code may hold the interpreter's lock for good.
+        for child in [child for child, report in reports.items() if report in ready]:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(child, signal.SIGKILL)
+            _forget(reports.pop(child), selector)
         if woken in ready:
             woken.recv(4096)
-            _report_ended(reports)
+            _report_ended(reports, selector)
         if control not in ready:
             continue
         request, descriptors, _, _ = socket.recv_fds(control, 1, _MOST_DESCRIPTORS)
@@ -45,6 +50,7 @@ def main() -> NoReturn:
         if descriptors:
             report, *own = descriptors
             reports[_fork(report, own, [woken.fileno(), wake.fileno(), *reports.values()])] = report
+            selector.register(report, selectors.EVENT_READ)
     os._exit(0)
 
 
@@ -69,9 +75,15 @@ def _fork(report: int, own: Sequence[int], foreign: Sequence[int]) -> int:
     os._exit(1)
 
 
-def _report_ended(reports: dict[int, int]) -> None:
-    while reports and (ended := os.waitpid(-1, os.WNOHANG))[0]:
-        report = reports.pop(ended[0])
-        with suppress(BrokenPipeError):
-            os.write(report, NUMBER.pack(os.waitstatus_to_exitcode(ended[1])))
-        os.close(report)
+def _report_ended(reports: dict[int, int], selector: selectors.BaseSelector) -> None:
+    with suppress(ChildProcessError):  # none is left
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if report := reports.pop(ended[0], None):
+                with suppress(ConnectionError):
+                    os.write(report, NUMBER.pack(os.waitstatus_to_exitcode(ended[1])))
+                _forget(report, selector)
+
+
+def _forget(report: int, selector: selectors.BaseSelector) -> None:
+    selector.unregister(report)
+    os.close(report)

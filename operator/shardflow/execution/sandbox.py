@@ -38,16 +38,14 @@ class Sandbox:
                 (self._folder / entry.name).symlink_to(entry)
         self._spawner = spawner_for(python, settings["threads"])
         self._channel, theirs = Pipe()
-        self._reports, report = os.pipe()
-        lifeline, self._lifeline = os.pipe()  # closes when we die, which tells it to
+        self._reports, report = Pipe()  # closes when we die, which tells the spawner to end it
         self._output, output = os.pipe()
-        with theirs, tempfile.TemporaryFile(dir=folder) as shared:
+        with theirs, report, tempfile.TemporaryFile(dir=folder) as shared:
             shared.truncate(MARKER_BYTES)
             self._marker = memoryview(mmap.mmap(shared.fileno(), MARKER_BYTES)).cast("q")
             self._channel.send({**settings, "code": code, "home": self._folder})
-            self._spawner.ask(has_python, [report, theirs.fileno(), shared.fileno(), lifeline, output])
-        for descriptor in (report, lifeline, output):
-            os.close(descriptor)
+            self._spawner.ask(has_python, [report.fileno(), theirs.fileno(), shared.fileno(), output])
+        os.close(output)
         os.set_blocking(self._output, False)
         self._code: int | None = None
         self.pid = self._next_report()
@@ -62,7 +60,7 @@ class Sandbox:
 
     def _next_report(self) -> int | None:
         """None if the spawner is gone."""
-        content = os.read(self._reports, NUMBER.size)
+        content = os.read(self._reports.fileno(), NUMBER.size)
         return NUMBER.unpack(content)[0] if content else None
 
     @property
@@ -115,6 +113,6 @@ class Sandbox:
     def close(self) -> None:
         self.kill()
         self._channel.close()
-        for descriptor in (self._reports, self._lifeline, self._output):
-            os.close(descriptor)
+        self._reports.close()
+        os.close(self._output)
         rmtree(self._folder, ignore_errors=True)

@@ -2,9 +2,7 @@
 
 import mmap
 import os
-import signal
 import sys
-import threading
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
@@ -17,14 +15,13 @@ from shardflow.store.cache import FileCache
 from shardflow.store.objects import Store
 
 
-def main(channel_descriptor: int, marker_descriptor: int, lifeline: int, output: int) -> NoReturn:
+def main(channel_descriptor: int, marker_descriptor: int, output: int) -> NoReturn:
     for number, source in enumerate((os.open(os.devnull, os.O_RDONLY), output, output)):
         os.dup2(source, number)
-    for descriptor in (channel_descriptor, marker_descriptor, lifeline, output):
+    for descriptor in (channel_descriptor, marker_descriptor, output):
         os.set_inheritable(descriptor, False)
     channel = Connection(channel_descriptor)
     marker = memoryview(mmap.mmap(marker_descriptor, MARKER_BYTES)).cast("q")
-    threading.Thread(target=_follow_parent, args=(lifeline,), daemon=True).start()
     settings = channel.recv()
     os.environ[STORE_VARIABLE] = settings["store"]  # so that `shardflow.read` in a task finds the run's store
     cache = FileCache(Store(settings["store"], settings["variables"]), settings["folder"])
@@ -41,8 +38,3 @@ def main(channel_descriptor: int, marker_descriptor: int, lifeline: int, output:
         except Exception as error:
             result = TaskError(failure_of(error))
         channel.send(result)
-
-
-def _follow_parent(lifeline: int) -> None:
-    os.read(lifeline, 1)
-    os.killpg(0, signal.SIGKILL)
