@@ -2,6 +2,7 @@ import os
 import select
 import signal
 import sys
+import textwrap
 from pathlib import Path
 
 from tests.project import python, workflow
@@ -21,6 +22,28 @@ def test_a_variable_that_one_task_sets_does_not_reach_the_next(project):
     reads = "import os\ndef run(): return {'mine': 'MINE' in os.environ, 'path': 'PATH' in os.environ}"
     project.run(after(sets, reads), workers=1)
     assert project.rows() == [{"mine": False, "path": True}]
+
+
+def test_each_task_s_env_holds_for_what_is_read_only_once(project):
+    source = """
+        import os, time
+        import polars as pl
+
+        MOOD = os.environ["MOOD"]
+
+        def run():
+            return {"mood": MOOD, "threads": pl.thread_pool_size(), "hour": time.localtime(0).tm_hour}
+    """
+    project.file("moody.py", textwrap.dedent(source))
+    given = {"a": {"POLARS_MAX_THREADS": "3", "TZ": "JST-9"}, "b": {"POLARS_MAX_THREADS": "3", "TZ": "UTC0"}}
+    tasks = [
+        {"name": name, "python": {"function": "moody:run"}}
+        | {"env": [{"name": n, "value": value} for n, value in (variables | {"MOOD": name}).items()]}
+        for name, variables in given.items()
+    ]
+    outputs = {name: {"task": name, "dataset": name} for name in given}
+    project.run(workflow(*tasks, outputs=outputs, code={"path": "moody.py"}), workers=1)
+    assert project.tuples("a") + project.tuples("b") == [("a", 3, 9), ("b", 3, 0)]
 
 
 def test_arrow_knows_pandas_once_a_task_imports_it(project):
@@ -61,7 +84,7 @@ def test_sandboxes_share_no_random_numbers_and_follow_the_environment(project, m
 
 def test_a_lost_spawner_is_replaced(project):
     project.run(after("def run(): return 1"), workers=1)
-    process = spawner_for(Path(sys.executable), threads_per_job(1)).process
+    process = spawner_for(Path(sys.executable), threads_per_job(1), {}).process
     process.send_signal(signal.SIGKILL)
     process.wait()
     project.run(after("def run(): return 2"), workers=1)

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,8 +21,10 @@ from shardflow.errors import InputError
 from shardflow.execution.bodies.programs import container_engine, container_name, ending
 from shardflow.execution.failures import OutOfMemory, TaskError, failure_of
 from shardflow.execution.logs import TaskLog
+from shardflow.execution.records import fingerprint
 from shardflow.execution.sandbox import Ended, Sandbox
 from shardflow.execution.software import Software
+from shardflow.execution.spawner import spawner_for
 from shardflow.execution.units import Unit
 from shardflow.sql.limits import configure
 from shardflow.store.cache import FileCache
@@ -55,12 +57,8 @@ class Bench:
     def __init__(self, store: Store, folder: Path, threads_per_job: int = 1, query_memory: int | None = None) -> None:
         configure(query_memory, folder)
         self._cache = FileCache(store, folder)
-        self._settings = {
-            "store": store.url,
-            "variables": store.variables,
-            "folder": folder,
-            "threads": threads_per_job,
-        }
+        self._settings = {"store": store.url, "variables": store.variables, "folder": folder}
+        self._threads = threads_per_job
         self._lock = threading.Lock()
         self._idle: list[tuple[str, Sandbox]] = []
         self._busy: dict[str, Sandbox] = {}
@@ -83,7 +81,7 @@ class Bench:
 
     def warm(self, software: Software) -> None:
         """Starts a sandbox before it is needed."""
-        self._put_back(software, self._start(software))
+        self._put_back(_kind(software), self._start(software, {}))
 
     def stop(self, name: str) -> None:
         with self._lock:
@@ -102,7 +100,8 @@ class Bench:
     def _isolated(self, job: Job, isolation: Isolation) -> Any:
         task = isolation.unit.node.task
         log = TaskLog(self._cache.store, isolation.logs, isolation.unit.node.name, isolation.hidden)
-        sandbox = self._take(job.name, isolation.software)
+        kind = _kind(isolation.software, *isolation.unit.environments.values())
+        sandbox = self._take(job.name, kind, isolation)
         oom_kills, is_sound = _oom_kills(), True
         try:
             return sandbox.run(job.work, duration_in_seconds(task.timeout) if task.timeout else None, log.write)
@@ -119,7 +118,7 @@ class Bench:
             with self._lock:
                 del self._busy[job.name]
                 is_sound &= job.name not in self._stopped
-            self._put_back(isolation.software, sandbox) if is_sound else sandbox.close()
+            self._put_back(kind, sandbox) if is_sound else sandbox.close()
             log.save()
 
     def _post_mortem(self, unit: Unit, sandbox: Sandbox, code: int | None, ran_out_of_memory: bool) -> Failure:
@@ -136,29 +135,36 @@ class Bench:
             reason, message = "Crashed", f"its process {ending(code)}"
         return Failure(reason=reason, message=message, task=unit.node.name, key=key)
 
-    def _take(self, name: str, software: Software) -> Sandbox:
+    def _take(self, name: str, kind: str, isolation: Isolation) -> Sandbox:
         with self._lock:
-            fitting = (n for n, (identity, _) in enumerate(self._idle) if identity == software.identity)
+            fitting = (n for n, (identity, _) in enumerate(self._idle) if identity == kind)
             identity, sandbox = self._idle.pop(next(fitting, 0)) if self._idle else ("", None)
-        if sandbox is None or identity != software.identity or sandbox.exit_code() is not None:
+        if sandbox is None or identity != kind or sandbox.exit_code() is not None:
             if sandbox:
                 sandbox.close()
-            sandbox = self._start(software)
+            sandbox = self._start(isolation.software, isolation.unit.environments.get(isolation.unit.node.name, {}))
         with self._lock:
             self._busy[name] = sandbox
             if self._is_closed or name in self._stopped:
                 sandbox.kill()
         return sandbox
 
-    def _start(self, software: Software) -> Sandbox:
-        return Sandbox(*software.install(self._cache), self._cache.folder, self._settings, software.has_python)
+    def _start(self, software: Software, variables: Mapping[str, str]) -> Sandbox:
+        python, code = software.install(self._cache)
+        spawner = spawner_for(python, self._threads, variables)
+        return Sandbox(spawner, code, self._cache.folder, self._settings, software.has_python)
 
-    def _put_back(self, software: Software, sandbox: Sandbox) -> None:
+    def _put_back(self, kind: str, sandbox: Sandbox) -> None:
         with self._lock:
             if not self._is_closed:
-                self._idle.append((software.identity, sandbox))
+                self._idle.append((kind, sandbox))
                 return
         sandbox.close()
+
+
+def _kind(software: Software, *environments: Mapping[str, str]) -> str:
+    """Who may share a sandbox. A module keeps what it read from a task's `env` as it was imported."""
+    return fingerprint(software.identity, [dict(variables) for variables in environments if variables])
 
 
 def _oom_kills() -> int:

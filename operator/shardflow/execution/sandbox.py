@@ -15,7 +15,7 @@ from pathlib import Path
 from shutil import rmtree
 from typing import Any
 
-from shardflow.execution.spawner import NUMBER, spawner_for
+from shardflow.execution.spawner import NUMBER, Spawner
 
 MARKER_BYTES = 8
 _TICK_SECONDS = 0.5
@@ -30,13 +30,13 @@ class Ended(Exception):
 
 class Sandbox:
     def __init__(
-        self, python: Path, code: Sequence[Path], folder: Path, settings: Mapping[str, Any], has_python: bool
+        self, spawner: Spawner, code: Sequence[Path], folder: Path, settings: Mapping[str, Any], has_python: bool
     ) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="sandbox-", dir=folder))
         for entry in (entry for tree in code for entry in tree.iterdir()):
             with suppress(FileExistsError):
                 (self._folder / entry.name).symlink_to(entry)
-        self._spawner = spawner_for(python, settings["threads"])
+        self._spawner = spawner
         self._channel, theirs = Pipe()
         self._reports, report = Pipe()  # closes when we die, which tells the spawner to end it
         self._output, output = os.pipe()

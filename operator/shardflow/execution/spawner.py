@@ -4,6 +4,7 @@ It outlives a run, so that a backfill, a notebook or a warm pod pays for the imp
 """
 
 import os
+import re
 import socket
 import struct
 import subprocess
@@ -11,7 +12,7 @@ import sys
 import tempfile
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,6 +26,7 @@ WITH_POLARS, PLAIN = b"p", b"-"
 
 _PROGRAM = "from shardflow import startup; startup.hurry(); from shardflow.execution import forking; forking.main()"
 _MOST_KEPT = 2
+_READ_ON_IMPORT = re.compile(r"POLARS_\w+|\w+_NUM_THREADS")  # by the libraries that a spawner holds
 
 _lock = threading.Lock()
 _spawners: dict[str, "Spawner"] = {}
@@ -62,13 +64,14 @@ def get_ready_for(request: RunRequest) -> None:
         and not (spec.workers.pip or spec.stream)
         and any(task.sql is None and not task.workflow for task in request.tasks)
     ):
-        spawner = spawner_for(Path(sys.executable), threads_per_job(slots_for(request)))
+        spawner = spawner_for(Path(sys.executable), threads_per_job(slots_for(request)), {})
         spawner.ask(any(task.python for task in request.tasks))
 
 
-def spawner_for(python: Path, threads: int) -> Spawner:
+def spawner_for(python: Path, threads: int, task_variables: Mapping[str, str]) -> Spawner:
     """Libraries read the environment as they are imported, so a changed one needs another process."""
     environment = {n: v for n, v in os.environ.items() if n in TASK_VARIABLES or not n.startswith("SHARDFLOW_")}
+    environment |= {name: value for name, value in task_variables.items() if _READ_ON_IMPORT.fullmatch(name)}
     environment["PATH"] = f"{python.parent}{os.pathsep}{environment.get('PATH', os.defpath)}"
     environment["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"  # or macOS aborts a fork that uses a system library
     environment.setdefault("POLARS_MAX_THREADS", str(threads))

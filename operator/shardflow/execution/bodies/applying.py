@@ -1,6 +1,7 @@
 """Calling any body once per group, or once for everything."""
 
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -85,9 +86,14 @@ def _by_port(returns: Mapping[str, Returns]) -> Callable[[int, Any], None]:
 
 @contextmanager
 def environment(variables: Mapping[str, str]) -> Iterator[None]:
-    with _kept(variables):
-        os.environ.update(variables)
-        yield
+    follow_zone = time.tzset if "TZ" in variables else lambda: None  # the C library reads it only when told to
+    try:
+        with _kept(variables):
+            os.environ.update(variables)
+            follow_zone()
+            yield
+    finally:
+        follow_zone()
 
 
 @contextmanager
