@@ -4,6 +4,8 @@ import pytest
 from tests.project import python, workflow
 
 from shardflow.execution import fusion
+from shardflow.workspace import checking
+from shardflow.workspace.laptop import Laptop
 
 ROWS = 6000
 N = np.arange(ROWS)
@@ -96,6 +98,10 @@ def test_fused_partitions_are_reused_with_their_reader(events):
     assert (first.partitions > 2, first.reused) == (True, 0)
     assert events.run(chain(*steps)).tasks["t0"].reused == first.partitions
     events.write("events", EVENTS[:1])
+    with Laptop(events.store) as laptop:
+        manifests = laptop.load([events.manifest(chain(*steps))])
+        plan = checking.plan(laptop, manifests, *laptop.requests(manifests, [{}], None, ()))
+    assert [task.reused for task in plan.tasks] == [first.partitions - 1] * 2
     assert events.run(chain(*steps)).tasks["t0"].reused == first.partitions - 1
     assert events.run(chain(*steps), scale=4).tasks["t0"].reused == 0
 

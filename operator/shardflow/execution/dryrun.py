@@ -18,7 +18,7 @@ from shardflow.errors import InputError
 from shardflow.execution.bench import Job
 from shardflow.execution.binding import Binding
 from shardflow.execution.context import Run
-from shardflow.execution.failures import TaskError
+from shardflow.execution.failures import OnlyPlanned, TaskError
 from shardflow.execution.flow import Flow
 from shardflow.execution.inputs import declared_shape
 from shardflow.execution.pool import Order, Pool
@@ -62,7 +62,7 @@ class Plan:
 class DryPool(Pool):
     async def run(self, job: Job, order: Order, on_start: Callable[[], None]) -> tuple[Any, float]:
         if _is_a_task(job.work):
-            raise TaskError(Failure(reason="InvalidInput", message="this is only a plan"))
+            raise OnlyPlanned(Failure(reason="InvalidInput", message="this is only a plan"))
         return await super().run(job, order, on_start)
 
 

@@ -26,6 +26,10 @@ class OutOfMemory(WorkerLost):
     """The kernel killed the work for its memory. On a cluster the next try gets more."""
 
 
+class OnlyPlanned(TaskError):
+    """Where a dry run stops, because something would have to be computed."""
+
+
 def failure_of(error: BaseException, task: str | None = None) -> Failure:
     """What status and reports say about `error`, in bounded space."""
     if isinstance(error, TaskError):

@@ -8,11 +8,11 @@ from typing import Any
 
 from shardflow.api.task import Retries
 from shardflow.datasets.collection import Collection
-from shardflow.errors import InputError, ShardflowError
+from shardflow.errors import InputError
 from shardflow.execution import fusion
 from shardflow.execution.binding import bind, require_small_whole_inputs
 from shardflow.execution.context import Run
-from shardflow.execution.failures import TaskError, failure_of
+from shardflow.execution.failures import OnlyPlanned, TaskError, failure_of
 from shardflow.execution.pool import Order
 from shardflow.execution.ports import adapt, filtered, scalar_values, skipped_results
 from shardflow.execution.records import Results
@@ -88,12 +88,14 @@ class Flow:
 
     async def _fused_or_not(self, node: Node, order: Order, results: dict[str, Results], may_defer: bool) -> Results:
         """If fused tasks fail, they run again one by one, which shows whose fault it is and stores what is sound."""
-        upstream = next((name for name in node.needs if fusion.is_deferred(results[name])), None)
-        if upstream:
+        if upstream := _deferred_input(node, results):
             retries = node.task.retries.model_copy(update={"limit": 0})
             try:
                 done = await self._run_task(node, self._step(node, order, retries), results, may_defer)
-            except ShardflowError:
+            except (FileNotFoundError, OnlyPlanned):
+                self._count_fused(node, results)
+                raise
+            except Exception:
                 self.run.tracker.tasks[node.name] = Tally()
                 results[upstream] = await self._fused_or_not(self.nodes[upstream], order, results, False)
             else:
@@ -116,14 +118,21 @@ class Flow:
         """A deferred task ends with the one that computes it."""
         if fusion.is_deferred(done):
             return done
-        tracker, reader = self.run.tracker, node
-        while upstream := next((name for name in reader.needs if fusion.is_deferred(results[name])), None):
-            reader = self.nodes[upstream]
-            fusion.count(tracker.tasks[reader.name], results[upstream], self.run.computed, node.name)
-            tracker.end(reader.name, "Succeeded")
+        tracker = self.run.tracker
+        for name in self._count_fused(node, results):
+            tracker.end(name, "Succeeded")
         tracker.tasks[node.name].rows = sum(rows.rows for rows in done.values())
         tracker.end(node.name, "Skipped" if done and all(rows.skipped for rows in done.values()) else "Succeeded")
         return done
+
+    def _count_fused(self, node: Node, results: Mapping[str, Results]) -> list[str]:
+        """Tallies the tasks that run inside this one, and returns their full names."""
+        names, reader = [], node
+        while upstream := _deferred_input(reader, results):
+            reader = self.nodes[upstream]
+            fusion.count(self.run.tracker.tasks[reader.name], results[upstream], self.run.computed, node.name)
+            names.append(reader.name)
+        return names
 
     async def _run_task(self, node: Node, step: Step, results: Mapping[str, Results], may_defer: bool) -> Results:
         inputs = self.inputs(node, results)
@@ -145,6 +154,10 @@ class Flow:
         require_small_whole_inputs(node, binding)
         stage = Stage.of(run, node, binding, values, software_for(run, self.graph.spec, node), step)
         return await stage.execute(may_defer)
+
+
+def _deferred_input(node: Node, results: Mapping[str, Results]) -> str | None:
+    return next((name for name in node.needs if fusion.is_deferred(results[name])), None)
 
 
 def _holds(condition: str, values: Mapping[str, Any]) -> bool:

@@ -151,7 +151,7 @@ class Stage:
     async def _combined(self) -> "Stage | None":
         """Aggregates each partition where it lies, so that only the partial results need a shuffle."""
         query = self.binding.query
-        combiner = query and await asyncio.to_thread(lambda: query.combiner)
+        combiner = await asyncio.to_thread(lambda: query.combiner) if query else None
         if not combiner:
             return None
         [(name, source)] = self._split_sources.items()
