@@ -4,6 +4,7 @@ from datetime import date
 
 import pytest
 from tests.project import dataset, python, resource, workflow
+from tests.wheels import tiny_wheel
 
 ROWS = {"t": {"dataset": "rows"}}
 HOSTILE = 'it\'s "q" $(touch pwned) `touch pwned` {{ x }} ${HOME} ; -- é\\n\nline two\n'
@@ -247,12 +248,7 @@ def test_code_is_shipped(project, origin):
 
 
 def test_pip_requirements_are_installed_for_the_bodies(project, monkeypatch):
-    wheel = project.folder / "tiny-1.0-py3-none-any.whl"
-    with zipfile.ZipFile(wheel, "w") as archive:
-        archive.writestr("tiny.py", "ANSWER = 42")
-        archive.writestr("tiny-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n")
-        archive.writestr("tiny-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        archive.writestr("tiny-1.0.dist-info/RECORD", "")
+    tiny_wheel(project.folder)
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(project.folder))
     body = task("t", "import tiny\ndef run(): return tiny.ANSWER")
