@@ -109,11 +109,12 @@ spec:
                     - tsv
                     - json
                     - jsonl
+                    - lines
                     - parquet
                     - delta
                     - file
-                    description: 'The files'' format; `file` keeps them as opaque
-                      files. Default: from the extension.'
+                    description: 'The files'' format; `lines` gives a row per line,
+                      and `file` opaque files. Default: from the extension.'
                   delimiter:
                     type: string
                     minLength: 1
@@ -140,6 +141,27 @@ spec:
                     minimum: 1
                     description: 'The line of a CSV file that holds the column names.
                       Default: detected.'
+                  header:
+                    type: array
+                    minItems: 1
+                    maxItems: 10000
+                    items:
+                      type: string
+                    description: The column names of a CSV file that has none. With
+                      `headerLine`, they replace those on that line.
+                  quoting:
+                    type: boolean
+                    description: 'Whether a CSV field may be wrapped in quotes. If
+                      false, quotes are ordinary text. Default: true.'
+                  padRows:
+                    type: boolean
+                    description: 'Whether a CSV record may leave out its last fields,
+                      which are then null. Default: false.'
+                  comment:
+                    type: string
+                    pattern: ^[^"\s]{1,8}$
+                    description: 'What starts a CSV line that is to be skipped, such
+                      as #. Default: nothing.'
                   uri:
                     type: string
                     description: A path relative to the manifest, s3:// or https://.

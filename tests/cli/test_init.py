@@ -119,3 +119,8 @@ def test_proposed_keys(columns, keys):
 def test_other_peoples_files_give_projects_that_count_every_row(project, shared_data, name):
     sample = shared_data / "parquet" / name
     assert sum(row["rows"] for row in scaffold_and_run(project, sample)) == pq.read_metadata(sample).num_rows
+
+
+def test_a_log_keeps_the_order_of_its_lines(project):
+    scaffold_and_run(project, project.file("x.log", "b\na\nb\n"), format="lines")
+    assert [row["line"] for row in project.rows("made")] == ["b", "a", "b"]

@@ -16,6 +16,20 @@ DEEPEST_NESTING = 64
 
 _MOST_ERRORS_SHOWN = 10
 _MOST_ERRORS_READ = 100_000
+_ARGO_FIELDS = {
+    "activeDeadlineSeconds": ("timeout", "deadline"),
+    "arguments": ("parameters", "inputs"),
+    "dependencies": ("after",),
+    "depends": ("after",),
+    "memoize": ("cache",),
+    "retryStrategy": ("retries",),
+    "script": ("python",),
+    "templateRef": ("workflow",),
+    "templates": ("tasks",),
+    "withItems": ("map",),
+    "withParam": ("map",),
+}
+_LISTS = {"command": "[sh, -c, 'echo hello']", "env": "[{name: A, value: b}]"}
 
 
 def is_resource_name(name: str) -> bool:
@@ -108,7 +122,11 @@ class Spec(Model):
             known = [field.alias or name for name, field in cls.model_fields.items()]
             for name in given:
                 if name not in known and name not in cls.model_fields:
-                    raise ValueError(f"unknown field '{name}': {suggest(str(name), known)}")
+                    ours = next((each for each in _ARGO_FIELDS.get(name, ()) if each in known), str(name))
+                    raise ValueError(f"unknown field '{name}': {suggest(ours, known)}")
+        elif isinstance(given, str | int | float | list):
+            own = [cls.model_fields[name].alias or name for name in cls.__annotations__ if name in cls.model_fields]
+            raise ValueError(f"write this as {{FIELD: VALUE}}, with fields such as {', '.join(own[:4])}")
         return given
 
     def _exactly_one_of(self, *fields: str) -> None:
@@ -146,6 +164,10 @@ def _describe(problem: Any, where: str) -> str:
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "missing":
         message = "this field is required"
+    elif problem["type"] == "list_type":
+        message = f"write this as a list, such as {_LISTS.get(path.rpartition('.')[2], '[a, b]')}"
+    elif problem["type"] in ("dict_type", "model_type"):
+        message = "write this as a mapping, such as {NAME: …}"
     elif problem["type"] == "string_type" and isinstance(problem["input"], bool | int | float):
         message = f"YAML read this as {problem['input']!r}, not as text: put it in quotes"
     return f"{where}: {path}: {message}" if path else f"{where}: {message}"

@@ -17,6 +17,7 @@ from shardflow.api.workflow import Workflow, WorkflowSpec
 from shardflow.errors import InputError, suggest
 
 KINDS = ("CollectionalDataset", "Workflow", "LifecycleModel")
+_CONSTRUCTS = {"map": "{}", "reduce": "{by: [COLUMN]}"}
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Manifests:
             self.datasets[document.name] = CollectionalDataset.parse(document.content, document.where).spec
         elif document.kind == "Workflow":
             self.workflows[document.name] = Workflow.parse(document.content, document.where).spec
+            _refuse_empty_constructs(document)
         elif document.kind == "LifecycleModel":
             self.models[document.name] = LifecycleModel.parse(document.content, document.where).spec
         elif document.kind == "ConfigMap":
@@ -111,6 +113,16 @@ def relocated(document: Document, locate: Callable[[Document, str, bool], str]) 
     return Document(document.path, document.kind, document.name, document.content | {"spec": spec})
 
 
+def _refuse_empty_constructs(document: Document) -> None:
+    """YAML reads a bare `map:` as null, which would run the body once on all rows."""
+    spec = document.content["spec"]
+    for task in (task for part in ("tasks", "onExit") for task in spec.get(part) or ()):
+        given = [name for name in _CONSTRUCTS if name in task]
+        if given and all(task[name] is None for name in given):
+            fix = f"write `{given[0]}: {_CONSTRUCTS[given[0]]}`, or remove it for a plain task"
+            raise InputError(f"{document.where}: task '{task['name']}': {given[0]} is empty: {fix}")
+
+
 def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
@@ -123,6 +135,8 @@ def _identified(path: Path, content: Any) -> Document:
         raise InputError(f"{path}: each document needs apiVersion, kind, metadata and spec, and this one has no kind")
     if kind not in KINDS and str(content.get("apiVersion")).startswith(GROUP):
         raise InputError(f"{path}: unknown kind '{kind}': {suggest(kind, KINDS)}")
+    if kind in KINDS and str(content.get("apiVersion")).startswith("argoproj.io"):
+        raise InputError(f"{path} is an Argo {kind}: rewrite it as docs/migrating.md shows")
     name = content["metadata"].get("name") if isinstance(content.get("metadata"), dict) else None
     if not isinstance(name, str):
         raise InputError(f"{path}: this {kind} has no name: add metadata.name, as text")

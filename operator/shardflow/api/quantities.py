@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator
 
 _NUMBER = r"\d{1,18}(?:\.\d{1,9})?"
 _BYTES = {"": 1} | {
@@ -51,5 +51,10 @@ def _checked_duration(duration: str) -> str:
     return duration
 
 
+def _as_text(given: object) -> object:
+    """A bare number is then told that it lacks a unit, rather than quotes."""
+    return str(given) if isinstance(given, int | float) else given
+
+
 Size = Annotated[int | str, AfterValidator(_checked_size)]
-Duration = Annotated[str, AfterValidator(_checked_duration)]
+Duration = Annotated[str, BeforeValidator(_as_text), AfterValidator(_checked_duration)]

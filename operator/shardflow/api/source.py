@@ -4,16 +4,16 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from shardflow.api.base import Spec
+from shardflow.api.base import Spec, require_distinct
 
-Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "delta", "file"]
+Format = Literal["csv", "tsv", "json", "jsonl", "lines", "parquet", "delta", "file"]
 
 
 class ReadOptions(Spec):
     """How to read a file. Each is needed only when the file leaves it open."""
 
     format: Format | None = None
-    """The files' format; `file` keeps them as opaque files. Default: from the extension."""
+    """The files' format; `lines` gives a row per line, and `file` opaque files. Default: from the extension."""
     delimiter: str | None = Field(None, min_length=1, max_length=1)
     """The character between CSV fields. Default: detected."""
     encoding: str | None = None
@@ -24,6 +24,22 @@ class ReadOptions(Spec):
     """Whether 01/02/2024 has the day or the month first."""
     header_line: int | None = Field(None, ge=1)
     """The line of a CSV file that holds the column names. Default: detected."""
+    header: list[str] | None = Field(None, min_length=1, max_length=10_000)
+    """The column names of a CSV file that has none. With `headerLine`, they replace those on that line."""
+    quoting: bool | None = None
+    """Whether a CSV field may be wrapped in quotes. If false, quotes are ordinary text. Default: true."""
+    pad_rows: bool | None = None
+    """Whether a CSV record may leave out its last fields, which are then null. Default: false."""
+    comment: str | None = Field(None, pattern=r'^[^"\s]{1,8}$')
+    """What starts a CSV line that is to be skipped, such as #. Default: nothing."""
+
+    @field_validator("header")
+    @classmethod
+    def _check_header(cls, header: list[str] | None) -> list[str] | None:
+        if not all(map(str.strip, header or ())):
+            raise ValueError("a name is blank: name every column")
+        require_distinct(map(str.strip, header or ()), "column")
+        return header
 
     @field_validator("encoding")
     @classmethod

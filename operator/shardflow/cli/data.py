@@ -1,5 +1,7 @@
 """The commands that read and write datasets."""
 
+import errno
+import os
 import sys
 from collections.abc import Sequence
 from datetime import timedelta
@@ -30,7 +32,7 @@ version_option = click.option("--version", type=int, metavar="N", help="An earli
 @click.option("--keys", metavar="A,B", default="", help="The primary key, for a dataset that has no manifest.")
 @click.option("--set", "constants", multiple=True, metavar="COLUMN=VALUE", help="Adds a column to every row.")
 @click.option("--again", is_flag=True, help="Appends a file even if it has been put before.")
-@click.option("--format", help="csv, tsv, json, jsonl, parquet, delta or file. Default: from the extension.")
+@click.option("--format", help="csv, tsv, json, jsonl, lines, parquet, delta or file. Default: from the extension.")
 @options.text_options
 @options.place_options
 def put(
@@ -50,7 +52,7 @@ def put(
     from shardflow.workspace import data
 
     given = {name: value for name, value in reading.items() if value is not None}
-    request = data.Put(dataset, mode, where, _names(keys), given, options.assignments(constants, "--set"), again)
+    request = data.Put(dataset, mode, where, options.names(keys), given, options.assignments(constants, "--set"), again)
     snapshot, skipped = data.put(options.workspace(), request, files)
     for file in skipped:
         say(f"skipped {file.name}: it has been put before (--again adds it anyway)")
@@ -63,6 +65,7 @@ def put(
 @version_option
 @click.option("--where", metavar="SQL", help="Only rows that meet this condition.")
 @click.option("--columns", metavar="A,B", default="", help="Only these columns.")
+@click.option("--limit", type=click.IntRange(0), metavar="N", help="Only the first N rows.")
 @click.option(
     "-o",
     "--output",
@@ -74,13 +77,19 @@ def put(
 )
 @options.place_options
 def get(
-    dataset: str, version: int | None, where: str | None, columns: str, output: str | None, folder: Path | None
+    dataset: str,
+    version: int | None,
+    where: str | None,
+    columns: str,
+    limit: int | None,
+    output: str | None,
+    folder: Path | None,
 ) -> None:
     """Print a dataset's rows, or restore its files."""
     from shardflow.datasets.exporting import export
     from shardflow.workspace import data
 
-    selection = data.select(options.workspace(), dataset, version, where, _names(columns))
+    selection = data.select(options.used_workspace(), dataset, version, where, options.names(columns), limit)
     output = output or ("table" if sys.stdout.isatty() else "csv")
     if folder:
         say(f"restored {counted(selection.restore(folder), 'file')} to {folder}")
@@ -89,7 +98,12 @@ def get(
     elif output == "parquet" and sys.stdout.isatty():
         raise InputError("Parquet is not for a terminal: redirect it to a file")
     else:
-        export(selection.tables(), selection.schema, output, sys.stdout.buffer)
+        try:
+            export(selection.tables(), selection.schema, output, sys.stdout.buffer)
+        except OSError as error:
+            if os.strerror(errno.EPIPE) not in str(error):  # Polars gives no errno
+                raise
+            raise BrokenPipeError(errno.EPIPE, str(error)) from None  # click ends quietly, as `| head` expects
 
 
 @click.command()
@@ -103,7 +117,7 @@ def describe(dataset: str | None, version: int | None, output: str) -> None:
     from shardflow.datasets import table
     from shardflow.datasets.schema import type_name
 
-    store = options.workspace().store
+    store = options.used_workspace().store
     snapshots = (
         [table.require(store, dataset, version)]
         if dataset
@@ -144,7 +158,7 @@ def history(dataset: str, output: str) -> None:
     """List a dataset's versions and who wrote them."""
     from shardflow.datasets import table
 
-    versions = table.history(table.require(options.workspace().store, dataset))
+    versions = table.history(table.require(options.used_workspace().store, dataset))
     rows = [
         (v.version, v.committed_at.isoformat(timespec="seconds"), v.state.operation, v.state.writer, v.state.run)
         for v in versions
@@ -164,7 +178,7 @@ def compact(dataset: str) -> None:
     """Merge a dataset's small files, keeping the order of its rows."""
     from shardflow.workspace import data
 
-    _summarise(data.compact_dataset(options.workspace(), dataset))
+    _summarise(data.compact_dataset(options.used_workspace(), dataset))
 
 
 @click.command()
@@ -186,12 +200,6 @@ def gc(keep: int | None, grace: str, dry_run: bool) -> None:
     garbage = data.collect_garbage(options.workspace(), keep, wait, dry_run)
     size = format_size(sum(entry.size for entry in garbage))
     click.echo(f"{'would free' if dry_run else 'freed'} {counted(len(garbage), 'file')}, {size}")
-
-
-def _names(text: str) -> list[str]:
-    if text != text.encode(errors="replace").decode():
-        raise InputError(f"{text!a} holds bytes that are not UTF-8: retype it")
-    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def _summarise(snapshot: "Snapshot") -> None:

@@ -25,9 +25,23 @@ _COMMANDS = {
     "lineage": ("lineage",),
     "lifecycle": ("lifecycle",),
 }
+_ELSEWHERE = {  # what Argo and kubectl call them
+    **dict.fromkeys(("submit", "apply", "resubmit"), "run"),
+    **dict.fromkeys(("stop", "terminate"), "cancel"),
+    **dict.fromkeys(("list", "watch"), "status"),
+    "retry": "resume",
+    "lint": "validate",
+}
 
 
 class _Commands(click.Group):
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] in _ELSEWHERE and not ctx.resilient_parsing:
+            ctx.fail(f"No such command '{args[0]}'. Did you mean '{_ELSEWHERE[args[0]]}'?")
+        return super().resolve_command(ctx, args)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name for names in _COMMANDS.values() for name in names]
 

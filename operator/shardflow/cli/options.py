@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from shardflow.cli.text import say
 from shardflow.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,20 +49,47 @@ def workspace() -> "Workspace":
     return context.with_resource(Cluster(place.kubectl()))
 
 
+def used_workspace() -> "Workspace":
+    """For commands that need earlier work. A command typed in the wrong folder would seem to have lost it."""
+    from shardflow.workspace.laptop import Laptop
+
+    found = workspace()
+    if isinstance(found, Laptop) and (folder := found.unused_folder()):
+        say(f"nothing is stored in {folder}: if you ran elsewhere, change to that folder or give --store")
+    return found
+
+
 def place_options(command: F) -> F:
-    for names, text in (
+    for flags, text in (
         (["--kubeconfig"], "With kubectl: the kubeconfig file."),
         (["--context"], "With kubectl: the kubeconfig context."),
         (["-n", "--namespace"], "With kubectl: the namespace."),
         (["--store"], "A folder or s3://bucket. Default: $SHARDFLOW_STORE, or .shardflow."),
     ):
-        command = click.option(*names, help=text, expose_value=False, callback=_remember)(command)
+        command = click.option(*flags, help=text, expose_value=False, callback=_remember)(command)
     return command
+
+
+class _Names(click.ParamType[list[str]]):
+    name = "A,B"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> list[str]:
+        return names(value)
+
+
+def names(text: str) -> list[str]:
+    if text != text.encode(errors="replace").decode():
+        raise InputError(f"{text!a} holds bytes that are not UTF-8: retype it")
+    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def text_options(command: F) -> F:
     """What settles an ambiguous text file."""
     for name, kind, text in (
+        ("--comment", str, "What starts a line to skip, such as #."),
+        ("--pad-rows", bool, "true if records may leave out their last fields."),
+        ("--quoting", bool, "false if quotes are ordinary text."),
+        ("--header", _Names(), "The column names of a file that has none."),
         ("--header-line", int, "The line with the column names."),
         ("--date-order", click.Choice(["DMY", "MDY"]), "Whether the day or the month comes first."),
         ("--decimal", click.Choice([".", ","]), "The decimal mark."),

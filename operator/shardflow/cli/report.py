@@ -40,7 +40,7 @@ def report(workflow: str, run_id: str | None, output: str | None) -> None:
 
     if output in ("json", "table", "html"):
         raise InputError(f"-o names the page's file here, as in -o {workflow}.html; for JSON, use `status -o json`")
-    workspace = options.workspace()
+    workspace = options.used_workspace()
     run = chosen_run(workspace, workflow, run_id)
     if not is_resource_name(run.run):  # it comes from the run's own pod, and is about to name a file
         raise InputError(f"the report of this run of '{workflow}' is damaged: pick another with --run")

@@ -64,7 +64,7 @@ def resume(workflow: str, run_id: str | None, parameters: Sequence[str], workers
     from shardflow.api.runs import RunOptions
     from shardflow.execution.journal import find_run
 
-    workspace = options.workspace()
+    workspace = options.used_workspace()
     journal, report = find_run(workspace.store, workflow, run_id)
     if report.phase == "Succeeded":
         raise InputError(f"run {report.run} of '{workflow}' succeeded, so there is nothing to resume")
@@ -84,7 +84,7 @@ def resume(workflow: str, run_id: str | None, parameters: Sequence[str], workers
 @options.place_options
 def cancel(workflow: str, run_id: str | None) -> None:
     """Stop a run. Its exit handlers run, and it publishes nothing."""
-    click.echo(f"cancelling run {options.workspace().cancel(workflow, run_id)} of {workflow}")
+    click.echo(f"cancelling run {options.used_workspace().cancel(workflow, run_id)} of {workflow}")
 
 
 def _run_all(

@@ -31,7 +31,7 @@ def status(workflow: str | None, run_id: str | None, every_run: bool, watch: boo
 
     if (workflow is None or every_run) and (watch or run_id):
         raise click.UsageError("--watch and --run show one run: name its workflow, and leave out --all")
-    workspace = options.workspace()
+    workspace = options.used_workspace()
     if workflow is None or every_run:
         return _list_runs(workspace.reports(workflow), output)
     report = chosen_run(workspace, workflow, run_id)
@@ -59,7 +59,7 @@ def logs(workflow: str, task: str | None, run_id: str | None) -> None:
     from shardflow.execution.journal import Journal
     from shardflow.execution.logs import read_logs
 
-    workspace = options.workspace()
+    workspace = options.used_workspace()
     report = chosen_run(workspace, workflow, run_id)
     if task is not None and task not in report.tasks:
         raise InputError(f"run {report.run} has no task '{task}': {suggest(task, report.tasks)}")
@@ -79,7 +79,8 @@ def chosen_run(workspace: "Workspace", workflow: str, run_id: str | None) -> "Ru
     reports = workspace.reports(workflow)
     if not reports:
         known = [report.name for report in workspace.reports()]
-        raise InputError(f"workflow '{workflow}' has no runs; of those that have, {suggest(workflow, known)}")
+        fix = f"; of those that have, {suggest(workflow, known)}" if known else ": start one with `run`"
+        raise InputError(f"workflow '{workflow}' has no runs{fix}")
     for report in reports:
         if run_id in (None, report.run):
             return report

@@ -20,7 +20,9 @@ _VERDICT_COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 @click.option("--key", "keys", multiple=True, metavar="COLUMN", help="A key; may be repeated. Default: proposed.")
 @click.option("--column", "columns", multiple=True, metavar="NAME=TYPE", help="A column's type. Default: inferred.")
 @click.option(
-    "--format", type=click.Choice(["csv", "tsv", "json", "jsonl", "parquet"]), help="Default: from the extension."
+    "--format",
+    type=click.Choice(["csv", "tsv", "json", "jsonl", "lines", "parquet"]),
+    help="Default: from the extension.",
 )
 @options.text_options
 def init(
@@ -36,6 +38,7 @@ def init(
     FOLDER, by default named after the dataset, gets a manifest and a copy of SAMPLE. Nothing is overwritten.
     """
     from shardflow.datasets.schema import type_name
+    from shardflow.planning.sqlcheck.tree import quoted
     from shardflow.workspace.scaffold import project, sampling
 
     given = {name: value for name, value in reading.items() if value is not None}
@@ -45,6 +48,8 @@ def init(
     say(f"read {counted(found.rows, 'row')} from {sample}")
     roles = {key: "key" if number else "partition key" for number, key in enumerate(found.keys)}
     show_table(["COLUMN", "TYPE", "ROLE"], ((c.name, type_name(c.type), roles.get(c.name, "")) for c in found.schema))
+    if found.rows == 1 and (lists := [c.name for c in found.schema if type_name(c.type).startswith("list<struct")]):
+        say(f"for a row per item, use in a task: SELECT unnest({quoted(lists[0])}, recursive := true) FROM …")
     program = click.get_current_context().obj.program
     click.echo(printable(f"\nwrote {made.manifest}. Check its keys, then:"))
     click.echo(printable(f"  {program} run {shlex.quote(str(made.manifest))}\n  {program} get {made.result}"))

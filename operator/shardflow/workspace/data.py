@@ -48,17 +48,26 @@ class Selection:
     snapshot: Snapshot
     schema: pa.Schema
     feeds: Sequence[Feed]
+    limit: int | None = None
 
     def tables(self) -> Iterator[pa.Table]:
         with scratch_folder() as folder:
             cache = FileCache(self.workspace.store, folder)
+            left = self.limit
             for feed in self.feeds:
+                if left == 0:
+                    return
                 with cache.scratch() as scratch:
-                    yield feed.load(scratch).select(self.schema.names)
+                    rows = feed.load(scratch).select(self.schema.names)[:left]
+                    left = None if left is None else left - len(rows)
+                    yield rows
+                    del rows  # or it would stay in memory while the next is read
 
     def restore(self, target: Path) -> int:
         if not (holds_files(self.schema) and _is_of_files(self.workspace.store, self.snapshot)):
-            raise InputError(f"dataset '{self.snapshot.name}' holds rows, not files: use -o csv, json or parquet")
+            raise InputError(
+                f"dataset '{self.snapshot.name}' holds rows, not files: use -o csv, json or parquet with > FILE"
+            )
         with scratch_folder() as folder:
             cache, restored = FileCache(self.workspace.store, folder), set[Path]()
             for rows in self.tables():
@@ -68,7 +77,12 @@ class Selection:
 
 
 def select(
-    workspace: Workspace, name: str, version: int | None = None, where: str | None = None, columns: Sequence[str] = ()
+    workspace: Workspace,
+    name: str,
+    version: int | None = None,
+    where: str | None = None,
+    columns: Sequence[str] = (),
+    limit: int | None = None,
 ) -> Selection:
     snapshot = table.require(workspace.store, name, version)
     rows: Collection = snapshot.collection()
@@ -89,7 +103,7 @@ def select(
             tuple(piece for piece, fits in zip(lot, test.may_match(lot), strict=True) if fits) for lot in lots if lot
         ]
     feeds = [Feed(schema, lot, sort_by=rows.keys if len(lot) > 1 else (), where=test) for lot in lots if lot]
-    return Selection(workspace, snapshot, wanted, feeds)
+    return Selection(workspace, snapshot, wanted, feeds, limit)
 
 
 @dataclass(frozen=True)
@@ -106,6 +120,10 @@ class Put:
 
 def put(workspace: Workspace, request: Put, paths: Sequence[Path]) -> tuple[Snapshot | None, list[SourceFile]]:
     """Returns the new version, and the files skipped because they had been put before."""
+    try:
+        check_resource_name(request.dataset)
+    except ValueError as error:
+        raise InputError(f"the dataset comes first, and {error}") from None
     if (request.mode == "replaceWhere") != (request.where is not None):
         raise InputError("mode replaceWhere and a where condition go together: give both or neither")
     store, spec = workspace.store, workspace.dataset(request.dataset)
@@ -154,11 +172,9 @@ def _layout(request: Put, spec: DatasetSpec | None, base: Snapshot | None) -> St
     if base and not spec and tuple(request.keys) in ((), base.state.keys):
         return base.state
     if not spec and not request.keys:
-        raise InputError(f"dataset '{name}' is not defined: run its manifest first, or give its keys (--keys a,b)")
-    try:
-        check_resource_name(name)
-    except ValueError as error:
-        raise InputError(str(error)) from None
+        raise InputError(
+            f"dataset '{name}' is not defined: run its manifest first, or give its keys (--keys, or keys= in Python)"
+        )
     return layout_of(spec or DatasetSpec.parse({"keys": list(request.keys)}, f"dataset '{name}'"))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -36,6 +37,9 @@ def read(
     """A dataset's rows, by key. `store` is a folder or s3:// URL; `namespace` reads from the cluster instead."""
     if kind not in ("polars", "pandas", "arrow"):
         raise InputError(f"cannot read a dataset as '{kind}': choose polars, pandas or arrow")
+    if not isinstance(version, Integral | None):
+        raise InputError(f"version must be an integer, not {version!r}")
+    _check_name(dataset)
     with _workspace(store, namespace) as workspace:
         selection = data.select(workspace, dataset, version, where, [columns] if isinstance(columns, str) else columns)
         rows = concatenate(list(selection.tables()), selection.schema)
@@ -59,6 +63,7 @@ def write(
     """Writes a Polars, pandas or Arrow table, or a list of dicts. A dataset without a manifest needs `keys` once."""
     if mode not in ("append", "replace", "replaceWhere"):
         raise InputError(f"unknown mode '{mode}': choose append, replace or replaceWhere")
+    _check_name(dataset)
     table: pa.Table = as_table(rows)
     keys = [keys] if isinstance(keys, str) else keys
     with _workspace(store, namespace) as workspace, scratch_folder() as folder:
@@ -104,6 +109,11 @@ class Producer(Sender):
 
     def __exit__(self, *_: object) -> None:
         self._opened.close()
+
+
+def _check_name(dataset: object) -> None:
+    if not isinstance(dataset, str):
+        raise InputError(f"the first argument is the dataset's name, not a {type(dataset).__name__}")
 
 
 def _workspace(store: Location, namespace: str | None) -> Workspace:

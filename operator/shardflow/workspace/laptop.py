@@ -39,6 +39,11 @@ class Laptop(Workspace):
     def image(self) -> str:
         return f"shardflow {version('shardflow')} on Python {sys.version_info.major}.{sys.version_info.minor}"
 
+    def unused_folder(self) -> Path | None:
+        """The store's folder, if nothing has been written to it."""
+        folder = Path(self._location)
+        return None if "://" in str(self._location) or any(folder.glob("*")) else folder.absolute()
+
     def applied(self, kind: str, name: str) -> dict[str, Any] | None:
         return (self._stored(kind, name) or {}).get("resource")
 

@@ -155,3 +155,71 @@ def test_what_only_resembles_a_number_is_kept_as_written_or_refused_with_its_lin
     assert read(text)["price"].to_pylist() == [cell, "1.5"]
     with pytest.raises(InputError, match=r"line 2, column 'price': .* does not fit the type double"):
         read(text, columns={"price": "double"})
+
+
+@pytest.mark.parametrize(
+    "content", ["2025-06-24,zlib\n2025-06-25,bash\n", "1,Ann\n2,Bo\n", "Ann,30\nBo,4.5\n", "Ann,true\nBo,\n", "7,Ann\n"]
+)
+def test_a_first_record_is_not_lost_as_the_header(read, content):
+    with pytest.raises(InputError, match=r"line 1: the file has no header: .* `header`"):
+        read(content)
+    assert len(read(content, header=["a", "b"])) == len(read(content, header_line=1)) + 1 == content.count("\n")
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["land,2020\nx,1\n", "city,0\nx,1\n", "test,25,50\nx,1,2\n", "land,2024-01-31\nx,1\n", "id,7\n1,2\n", "a,7\nx,y\n"],
+)
+def test_numbers_and_dates_may_name_columns(read, content):
+    assert read(content).column_names == content.partition("\n")[0].split(",")
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_given_names_stand_in_for_a_header(read, delimiter):
+    names, content = list(ROWS[0]), CLEAN.replace(",", delimiter)
+    assert read(content.partition("\n")[2], header=names).to_pylist() == ROWS
+    assert read(f"Title\n{content}".replace("zip", "ZIP code"), header=names, header_line=2).to_pylist() == ROWS
+    with pytest.raises(InputError, match="line 1: the file has a header of its own"):
+        read(content, header=names)
+    with pytest.raises(InputError, match="line 2: the record has 3 fields, but `header` has 2"):
+        read("1,2\n3,4,5\n".replace(",", delimiter), header=["a", "b"])
+    padded = read(f"1{delimiter}2\n3\n", header=["a", "b", "c"], pad_rows=True)
+    assert padded.to_pydict() == {"a": [1, 3], "b": [2, None], "c": [None, None]}
+
+
+@pytest.mark.parametrize("chunk_bytes", [5, 1 << 20])
+@pytest.mark.parametrize("last", ["3\t", "3"])
+def test_quotes_may_be_text_and_records_short(read, chunk_bytes, last):
+    content = f'n\tsays\n1\t"K" is\n2\t"open\n{last}\n'
+    with pytest.raises(InputError, match="set `quoting` to false"):
+        read(content, name="x.tsv")
+    rows = read(content, name="x.tsv", quoting=False, pad_rows=True, chunk_bytes=chunk_bytes)
+    assert rows.to_pydict() == {"n": [1, 2, 3], "says": ['"K" is', '"open', None]}
+
+
+def test_padding_is_offered_and_drops_no_field(read):
+    with pytest.raises(InputError, match="`padRows` to true"):
+        read("a,b\nx\n")
+    with pytest.raises(InputError, match="line 3: the record has 3 fields"):
+        read("a,b\nx,y\nx,y,z\n", pad_rows=True)
+
+
+@given(st.text('x,"é \r\n', max_size=20), st.sampled_from([1, 3, 1 << 20]))
+def test_lines_are_those_that_python_finds(read, content, chunk_bytes):
+    rows = read(content, name="x.log", format="lines", chunk_bytes=chunk_bytes)
+    assert rows.to_pydict() == {"line": [line or None for line in content.splitlines()]}
+
+
+@pytest.mark.parametrize("chunk_bytes", [4, 1 << 20])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_comments_are_skipped_outside_quotes_only(read, chunk_bytes, ending):
+    content = '# by,"me\na,b\n# x,"open\n"#1",#2\ny,"two\n# lines"\n#,,,\nz,9\n# end'.replace("\n", ending)
+    rows = read(content, comment="#", chunk_bytes=chunk_bytes)
+    assert rows.to_pydict() == {"a": ["#1", "y", "z"], "b": ["#2", f"two{ending}# lines", "9"]}
+    with pytest.raises(InputError, match="line 5, column 'b'"):
+        read("#\na,b\n#\n#\nx,y\n".replace("\n", ending), comment="#", columns={"b": "integer"})
+    assert read('#a\n"x\n#y\n', comment="#", quoting=False, header=["a"]).to_pylist() == [{"a": '"x'}]
+
+
+def test_records_are_found_below_any_number_of_comments(read):
+    assert read(f"#{'x' * 999}\n" * 600 + "a,b\n1,2\n", comment="#").to_pylist() == [{"a": 1, "b": 2}]

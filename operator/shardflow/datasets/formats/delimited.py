@@ -14,6 +14,7 @@ import pyarrow.csv
 
 from shardflow.api.source import ReadOptions
 from shardflow.datasets.formats.header import HEAD_BYTES, Header, find_header
+from shardflow.datasets.formats.lines import end_of_lines, read_lines
 from shardflow.datasets.formats.names import respell
 from shardflow.datasets.formats.text import (
     LONGEST_RECORD,
@@ -35,6 +36,9 @@ csv.field_size_limit(2 * LONGEST_RECORD)
 def read_delimited(
     text: Text, options: ReadOptions, known: Sequence[str], declared: Container[str], block_bytes: int
 ) -> Iterator[Block]:
+    if options.format == "lines":
+        yield from read_lines(text, block_bytes)
+        return
     text.extend(HEAD_BYTES)
     header = find_header(text, options, known)
     if header is None:
@@ -46,9 +50,9 @@ def read_delimited(
         if len(text.window) < size and not text.ended:
             text.extend(size)
         whole = text.ended and len(text.window) <= size
-        if end := _end_of_records(text, text.window[:size], header.delimiter, whole):
+        if end := _end_of_records(text, text.window[:size], header, whole):
             size, line = block_bytes, text.line
-            block = _parse(text, text.take(end), line, header)
+            block = _parse(text, _without_comments(text.take(end), header), line, header)
             last = block if block.rows else last
             yield block
         else:
@@ -68,20 +72,44 @@ def _refuse_totals(text: Text, block: Block) -> None:
         )
 
 
-def _end_of_records(text: Text, data: bytes, delimiter: str, whole: bool) -> int:
-    """How many bytes are complete records. Arrow would let a quote that is never closed swallow the rows after it."""
-    if not whole:
-        data = data[: max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1]
-    if b'"' not in data:
-        return len(data)
-    mark = f"\\x{ord(delimiter):02x}"
+def _grammar(header: Header) -> tuple[str, str, str]:
+    """Patterns for the delimiter, a field and a record."""
+    mark = _literal(header.delimiter)
     field = rf'(?:"(?:[^"]+|"")*" *|[^"{mark}\r\n][^{mark}\r\n]*|)'
     record = f"{field}(?:{mark}{field})*"
+    if header.comment:
+        record = rf"(?:{_literal(header.comment)}[^\r\n]*|{record})"
+    return mark, field, record
+
+
+def _literal(text: str) -> str:
+    return "".join(f"\\x{byte:02x}" for byte in text.encode())
+
+
+def _possessive(pattern: str) -> bytes:
+    """The pattern, keeping nothing to backtrack to."""
+    return re.sub(r"[*+]", r"\g<0>+", pattern).encode()
+
+
+def _without_comments(data: bytes, header: Header) -> bytes:
+    """Comments become blank lines, which keeps the numbering. A line inside a quoted field is no comment."""
+    if not header.comment or (comment := header.comment.encode()) not in data:
+        return data
+    record = _possessive(_grammar(header)[2]) if header.quoting else rb"[^\r\n]*"
+    return re.sub(record, lambda found: b" " if found[0].startswith(comment) else found[0], data)
+
+
+def _end_of_records(text: Text, data: bytes, header: Header, whole: bool) -> int:
+    """How many bytes are complete records. Arrow would let a quote that is never closed swallow the rows after it."""
+    if not whole:
+        data = data[: end_of_lines(data)]
+    if not header.quoting or b'"' not in data:
+        return len(data)
+    mark, field, record = _grammar(header)
     records = rf"^(?:{record}[\r\n])*{record}$"
-    if len(data) > _SMALL_BLOCK and pc.match_substring_regex(one_cell(data), records).true_count:
+    if len(data) > _SMALL_BLOCK and not header.comment and pc.match_substring_regex(one_cell(data), records).true_count:
         return len(data)  # RE2 is much faster and frees the interpreter, but cannot say where a match ends
-    # Made possessive, the patterns keep nothing to backtrack to.
-    one_field, one_record = (re.sub(r"[*+]", r"\g<0>+", pattern).encode() for pattern in (field, record))
+    one_field, one_record = _possessive(field), _possessive(record)
     end = _end_of(rb"(?:%b(?:[\r\n]|\Z))*+" % one_record, data, 0)
     if end:
         return end
@@ -89,7 +117,8 @@ def _end_of_records(text: Text, data: bytes, delimiter: str, whole: bool) -> int
     if whole or _end_of(one_field, data, bad) > bad:
         raise text.error(
             text.line + count_lines(data[:bad]),
-            'a quoted field is not closed where it ends: write a quote inside one as ""',
+            'a quoted field is not closed where it ends: write a quote inside one as "", '
+            "or set `quoting` to false if quotes are ordinary text in this file",
         )
     return 0
 
@@ -103,12 +132,12 @@ def _parse(text: Text, data: bytes, line: int, header: Header) -> Block:
     cells = None
     if not (header.spaced and b'"' in data):  # Arrow takes a quote after a space for text
         with suppress(pa.ArrowInvalid):
-            cells = _cells(data, header)
+            cells = _cells(data, header, header.quoting)
     if cells is None:
         regular = io.StringIO()
         rows = (_fitted(text, number, row, header) for number, row in _rows(data, line, header))
         csv.writer(regular, delimiter=header.delimiter).writerows(rows)
-        cells = _cells(regular.getvalue().encode(), header)
+        cells = _cells(regular.getvalue().encode(), header, quoting=True)
     if header.spaced:
         cells = pa.table([pc.ascii_ltrim(column, " ") for column in cells.columns], cells.column_names)
     cells = _without_blank_rows(cells)
@@ -118,11 +147,11 @@ def _parse(text: Text, data: bytes, line: int, header: Header) -> Block:
     return Block(cells.drop_columns(unused) if unused else cells, len(cells), line_of)
 
 
-def _cells(data: bytes, header: Header) -> pa.Table:
+def _cells(data: bytes, header: Header, quoting: bool) -> pa.Table:
     return pyarrow.csv.read_csv(
         pa.BufferReader(arrow_buffer(b"\n", data)),  # or Arrow drops a first character that looks like a BOM
         pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 2, column_names=header.names),
-        pyarrow.csv.ParseOptions(delimiter=header.delimiter, newlines_in_values=True),
+        pyarrow.csv.ParseOptions(delimiter=header.delimiter, quote_char=quoting and '"', newlines_in_values=True),
         pyarrow.csv.ConvertOptions(
             check_utf8=False,
             column_types=dict.fromkeys(header.names, pa.string()),
@@ -147,7 +176,10 @@ def _without_blank_rows(cells: pa.Table) -> pa.Table:
 def _rows(data: bytes, line: int, header: Header) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not blank, each with its first line."""
     reader = csv.reader(
-        io.StringIO(data.decode(), newline=""), delimiter=header.delimiter, skipinitialspace=header.spaced
+        io.StringIO(data.decode(), newline=""),
+        delimiter=header.delimiter,
+        skipinitialspace=header.spaced,
+        quoting=csv.QUOTE_MINIMAL if header.quoting else csv.QUOTE_NONE,
     )
     start = line
     for row in reader:
@@ -159,11 +191,14 @@ def _rows(data: bytes, line: int, header: Header) -> Iterator[tuple[int, list[st
 def _fitted(text: Text, line: int, row: list[str], header: Header) -> list[str]:
     """The row without the empty fields that a delimiter at the end of a line makes."""
     width = len(header.names)
-    if len(row) < header.width or "".join(row[width:]).strip():
+    is_short = len(row) < header.width
+    if (is_short and not header.pads) or "".join(row[width:]).strip():
+        names = f"the header on line {header.line}" if header.line else "`header`"
+        other = "`padRows` to true if records may end early" if is_short else "`format` to lines if it is no table"
         raise text.error(
             line,
-            f"the record has {len(row)} field{'s' * (len(row) != 1)}, but the header on line {header.line} has "
-            f"{header.width}: correct it, or set `delimiter` (now {header.delimiter!r}) or `headerLine`",
+            f"the record has {len(row)} field{'s' * (len(row) != 1)}, but {names} has {header.width}: correct it, "
+            f"or set `delimiter` (now {header.delimiter!r}), `headerLine`, or {other}",
         )
     return row[:width] + [""] * (width - len(row))
 

@@ -57,7 +57,8 @@ def examine(path: Path, reading: Mapping[str, Any], columns: Mapping[str, str], 
         DatasetSpec.parse({"keys": list(keys)}, "--key")
     for key in keys:
         comparable(key, judged[key])
-    keys = keys or propose_keys(judged)
+    if not keys and options.format != "lines":  # lines keep their order only if the file is the key
+        keys = propose_keys(judged)
     return Sample(options, schema, rows, keys, propose_measures(schema, keys))
 
 
