@@ -25,6 +25,8 @@ from shardflow.workspace.laptop import absolute
 from shardflow.workspace.uploads import mirror, upload_location
 
 RESOURCES = {kind: f"{kind.lower()}s.{GROUP}" for kind in KINDS} | {"ConfigMap": "configmaps"}
+# The API server fills this in if it is there, so that a later plain `kubectl apply` knows which fields were removed.
+_LAST_APPLIED = {"kubectl.kubernetes.io/last-applied-configuration": "{}"}
 _PROVISION_SECONDS = 120
 _POLL_SECONDS = 1
 _SERVICE = re.compile(r"http://([a-z0-9-]+)\.([a-z0-9-]+)\.svc[a-z.]*:(\d+)/?")
@@ -119,7 +121,7 @@ class Cluster(Workspace):
         if document and document.where not in self._asked:
             self._asked.add(document.where)
             metadata = document.content["metadata"]
-            metadata = metadata | {"annotations": (metadata.get("annotations") or {}) | asking}
+            metadata = metadata | {"annotations": (metadata.get("annotations") or {}) | asking | _LAST_APPLIED}
             self.kubectl(
                 "apply",
                 "--server-side",
