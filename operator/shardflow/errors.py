@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from heapq import nlargest
 from itertools import takewhile
@@ -53,6 +53,11 @@ def suggest(wrong: str, known: Iterable[str]) -> str:
     if not names:
         return "there are none"
     return "choose from " + ", ".join(names[:_MOST_NAMES_LISTED]) + (", …" if len(names) > _MOST_NAMES_LISTED else "")
+
+
+def among_those_that_have(wrong: str, known: Collection[str], otherwise: str) -> str:
+    """The end of an error message about a name that has no data or no runs."""
+    return f"; of those that have, {suggest(wrong, known)}" if known else f": {otherwise}"
 
 
 def _shared_ends(one: str, other: str) -> int:

@@ -77,3 +77,8 @@ def test_python_api(project):
     assert project.tuples() == [(16,)]
     with pytest.raises(shardflow.ShardflowError, match="task 't'"):
         shardflow.run(manifest, parameters={"n": "many"}, store=store)
+
+
+def test_python_that_defines_no_run_is_refused_before_any_task(project):
+    project.manifest(workflow({"name": "t", "python": {"source": "def main(): pass"}}))
+    assert "defines no function 'run'" in project.cli("validate", "manifest.yaml", code=2)

@@ -176,14 +176,14 @@ def test_a_backfill_runs_each_value_on_one_warm_driver(cluster):
 
 
 @pytest.mark.concurrent
-def test_a_plain_apply_after_the_plugin_removes_what_was_removed(cluster, tmp_path):
+def test_a_plain_apply_after_the_plugin_removes_what_was_removed(cluster):
     team = cluster.tenant("edited")
-    (tmp_path / "flow.yaml").write_text(json.dumps(workflow("flow", numbers(1), deadline="1h", runOnApply=False)))
-    team.shardflow("run", tmp_path / "flow.yaml")
+    team.run(workflow("flow", numbers(1), deadline="1h", runOnApply=False))
     assert team.apply(workflow("flow", numbers(1), runOnApply=False)).stderr == ""
     assert "deadline" not in team.get(WORKFLOWS, "flow")["spec"]
 
 
+@pytest.mark.concurrent
 def test_suspend_holds_a_run_and_a_changed_spec_replaces_it(cluster):
     team = cluster.tenant("changes")
     nap = python("nap", "import time\ndef run(seconds):\n    time.sleep(seconds)")

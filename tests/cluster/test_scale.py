@@ -91,5 +91,6 @@ def test_every_dashboard_query_has_data_and_a_failure_raises_its_alert(cluster, 
 
     team.kubectl("delete", WORKFLOWS, "--all")
     until(
-        lambda: not [s for s in cluster.metrics() if "workflow" in s.labels and s.labels["namespace"] == team.name], 30
+        lambda: not [s for s in cluster.metrics() if "workflow" in s.labels and s.labels["namespace"] == team.name],
+        timeout=30,
     )

@@ -119,3 +119,12 @@ def test_a_published_or_summarising_task_is_stored(events):
     published["spec"]["outputs"]["words"] = {"task": "t0", "dataset": "words"}
     assert events.run(published).tasks["t0"].fused_into is None
     assert events.run(chain("SELECT k, max(f) AS f FROM t GROUP BY k", "FROM t")).tasks["t0"].rows == 60
+
+
+def test_a_failed_run_of_fused_tasks_resumes(events):
+    steps = [SPLIT, "SELECT k, CASE WHEN k = $scale THEN error('no') ELSE word END AS word FROM t"]
+    assert events.attempt(chain(*steps)).failure.task == "t1"
+    events.manifest(chain(SPLIT, "SELECT k, word FROM t"))
+    [resumed] = events.json("resume", "flow")
+    assert resumed["tasks"]["t0"]["reused"] == resumed["tasks"]["t0"]["partitions"] > 2
+    assert len(events.rows()) == 2 * sum(N % 11 > 1)

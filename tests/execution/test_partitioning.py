@@ -11,6 +11,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from tests.project import Project, python, workflow
 
+from shardflow.datasets import relay
+
 SCHEMA = pa.schema({"a": pa.int64(), "b": pa.string(), "g": pa.string(), "x": pa.int64()})
 ROWS = {"t": {"dataset": "rows"}}
 TASKS = [
@@ -200,3 +202,14 @@ def test_one_huge_group_is_aggregated_by_many_workers(project):
     report = project.run(workflow({"name": "total", "reduce": {"by": "site"}} | total))
     assert report.tasks["total"].partitions > 8
     assert dict(project.tuples()) == {s: math.fsum(r["f"] for r in rows if r["site"] == s) for s in ("big", "small")}
+
+
+def test_a_wide_shuffle_goes_in_rounds_and_keeps_the_order(project, monkeypatch):
+    rows = [{"k": n // 10, "g": n * 31 % 700, "n": n} for n in range(8000)]
+    project.write("wide", rows, ["k"], partition_size="8Ki")
+    listed = {"inputs": {"t": {"dataset": "wide"}}, "sql": "SELECT g, list(n) AS ns FROM t GROUP BY g", "cache": False}
+    flow = workflow({"name": "listed", "reduce": {"by": "g"}} | listed)
+    direct = project.run(flow).tasks["listed"].bytes_shuffled
+    monkeypatch.setattr(relay, "FAN_IN", 3)
+    assert project.run(flow).tasks["listed"].bytes_shuffled > 1.5 * direct
+    assert project.tuples() == [(g, [row["n"] for row in rows if row["g"] == g]) for g in range(700)]

@@ -96,3 +96,8 @@ def test_files_are_skipped_only_if_no_row_matches(condition, expected):
     assert may_match(condition, SCHEMA, VALUES, [*map(bounds_of, FILES), {}]) == [*expected, True]
     for table, kept in zip(FILES, expected, strict=True):
         assert kept or matching(condition, table, VALUES).true_count == 0
+
+
+def test_text_in_double_quotes_is_explained():
+    with pytest.raises(InputError, match='"FR" is no column: if it is text, use single quotes'):
+        check_condition('s = "FR"', SCHEMA, {})

@@ -7,7 +7,7 @@ import click
 
 from shardflow.cli import options
 from shardflow.cli.text import printable, say, seconds, show_json, show_table
-from shardflow.errors import InputError, suggest
+from shardflow.errors import InputError, among_those_that_have, suggest
 
 if TYPE_CHECKING:
     from shardflow.api.runs import RunReport
@@ -79,7 +79,7 @@ def chosen_run(workspace: "Workspace", workflow: str, run_id: str | None) -> "Ru
     reports = workspace.reports(workflow)
     if not reports:
         known = [report.name for report in workspace.reports()]
-        fix = f"; of those that have, {suggest(workflow, known)}" if known else ": start one with `run`"
+        fix = among_those_that_have(workflow, known, "start one with `run`")
         raise InputError(f"workflow '{workflow}' has no runs{fix}")
     for report in reports:
         if run_id in (None, report.run):

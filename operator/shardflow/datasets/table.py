@@ -19,7 +19,7 @@ from shardflow.datasets.collection import Collection, Partition
 from shardflow.datasets.layout import DataFile, by_span, parse_file
 from shardflow.datasets.schema import plain
 from shardflow.datasets.tokens import Placement
-from shardflow.errors import InputError, StoreError, one_line, suggest
+from shardflow.errors import InputError, StoreError, among_those_that_have, one_line
 from shardflow.store.objects import Store
 
 _CONFIGURATION = {
@@ -153,7 +153,8 @@ def load(store: Store, name: str, version: int | None = None) -> Snapshot | None
 def require(store: Store, name: str, version: int | None = None) -> Snapshot:
     if snapshot := load(store, name, version):
         return snapshot
-    raise InputError(f"dataset '{name}' has no data yet; of those that have, {suggest(name, dataset_names(store))}")
+    fix = among_those_that_have(name, dataset_names(store), f"nothing in {store.url} has; fill it with `put` or `run`")
+    raise InputError(f"dataset '{name}' has no data yet{fix}")
 
 
 def history(snapshot: Snapshot, limit: int | None = None) -> list[Version]:

@@ -17,7 +17,7 @@ from pydantic import Field
 
 from shardflow.api.base import Model, is_resource_name
 from shardflow.api.runs import ENDED, Failure, RunReport, RunRequest
-from shardflow.errors import InputError, suggest
+from shardflow.errors import InputError, among_those_that_have, suggest
 from shardflow.execution.timeline import DRIVER_LOST, Timeline
 from shardflow.store.locks import locked, was_released
 from shardflow.store.objects import Store
@@ -154,7 +154,8 @@ def find_run(store: Store, name: str, run: str | None = None) -> tuple[Journal, 
     """A workflow's run, or else a dataset's ingest: the latest unless `run` names one."""
     runs = history(store, name) or history(store, name, INGESTS)
     if not runs:
-        raise InputError(f"workflow '{name}' has no runs; of those that have, {suggest(name, store.folders(RUNS))}")
+        fix = among_those_that_have(name, store.folders(RUNS), "start one with `run`")
+        raise InputError(f"workflow '{name}' has no runs{fix}")
     for journal, report in runs:
         if run in (None, journal.run):
             return journal, report

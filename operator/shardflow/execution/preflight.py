@@ -12,7 +12,7 @@ from shardflow.datasets.schema import storable
 from shardflow.errors import InputError
 from shardflow.execution.binding import Binding, bind
 from shardflow.execution.stages import empty_result
-from shardflow.planning.calling import parameters_for_call, parse_source
+from shardflow.planning.calling import check_source, parameters_for_call
 from shardflow.planning.graph import Graph, Node, all_nodes
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Preflight:
         for node in all_nodes([*graph.steps.values(), *graph.handlers.values()]):
             if node.task.python and node.task.python.source:
                 try:
-                    parse_source(node.task.python.source)
+                    check_source(node.task.python.source)
                 except InputError as error:
                     raise InputError(f"task '{node.name}': {error}") from None
         shapes: dict[str, Collection] = {}

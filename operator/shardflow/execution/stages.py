@@ -2,9 +2,10 @@
 
 import asyncio
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from math import ceil
 from typing import Any
 
@@ -12,7 +13,8 @@ import pyarrow as pa
 
 from shardflow.datasets.collection import Collection
 from shardflow.datasets.regrouping import union
-from shardflow.datasets.shuffle import Spill, blocks_for
+from shardflow.datasets.relay import BLOCKS, relayed
+from shardflow.datasets.shuffle import Share, Spill, blocks_for
 from shardflow.datasets.spans import WHOLE_RING, Span
 from shardflow.datasets.tokens import Placement
 from shardflow.execution import fusion
@@ -177,7 +179,17 @@ class Stage:
 
     async def _scatter(self, source: Source, placement: Placement) -> list[Spill]:
         feeds = [replace(source.feed(pieces), sort_by=()) for pieces in source.rows.batches()]
-        work = [Scatter(feed, placement, blocks_for(self.size, self.partition_size)) for feed in feeds]
+        spills = await self._spill(source, placement, feeds, blocks_for(self.size, self.partition_size))
+
+        def respill(lots: Sequence[tuple[Share, ...]]) -> Awaitable[list[list[Spill]]]:
+            return self._spill(source, placement, [Feed(source.schema, shares=shares) for shares in lots], BLOCKS)
+
+        return await relayed(list(chain(*spills)), self.partition_size, respill)
+
+    async def _spill(
+        self, source: Source, placement: Placement, feeds: Sequence[Feed], blocks: int
+    ) -> list[list[Spill]]:
+        work = [Scatter(feed, placement, blocks) for feed in feeds]
         records = self.records(work, ["shuffle", source.schema, source.where, placement])
         found = await self._finished(records)
         missing = [n for n, done in enumerate(found) if done is None]
@@ -186,7 +198,7 @@ class Stage:
         for n, done in zip(missing, fresh, strict=True):
             found[n] = done
         self.step.tally.bytes_shuffled += sum(int(spill.offsets[-1]) for done in fresh for spill in done)
-        return [spill for done in found for spill in done]
+        return found
 
     async def _run_units(self, units: Sequence[Unit], size: int, role: str = "") -> list[Results]:
         records = self.records(units, [role, self._identity()])

@@ -1,12 +1,13 @@
 """Which parameters a body gets."""
 
 import ast
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from shardflow.api.parameters import bind_parameters
 from shardflow.api.task import Task
-from shardflow.errors import InputError
+from shardflow.errors import InputError, suggest
 from shardflow.planning.graph import Node
 
 
@@ -34,6 +35,13 @@ def parameters_used(task: Task, names: Collection[str], modules: Mapping[str, st
 
 def _bound_names(node: ast.AST) -> tuple[object, ...]:
     return tuple(getattr(node, field, None) for field in ("name", "id", "asname"))
+
+
+def check_source(source: str) -> None:
+    """Refuses only what is sure to fail: a function may come to be called `run` in many ways."""
+    defined = [node.name for node in parse_source(source).body if isinstance(node, ast.FunctionDef)]
+    if not re.search(r"\brun\b|import\s*\*|\b(exec|globals)\b", source):
+        raise InputError(f"the code defines no function 'run': {suggest('run', defined)}")
 
 
 def parse_source(source: str) -> ast.Module:

@@ -1,5 +1,6 @@
 """Conditions: one boolean SQL expression about parameters (`when`) or about each row (`where`, `replaceWhere`)."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -30,8 +31,13 @@ class Condition:
 
 def check_condition(condition: str, schema: pa.Schema, values: Mapping[str, Any]) -> Condition:
     """Refuses anything but one boolean expression about a single row."""
-    with statement(condition, values, _parse_expression) as parsed:
-        return _check(parsed, schema)[0]
+    try:
+        with statement(condition, values, _parse_expression) as parsed:
+            return _check(parsed, schema)[0]
+    except InputError as error:
+        if (unknown := re.match(r'Referenced column (".+?") not found', str(error))) and unknown[1] in condition:
+            raise InputError(f"in the condition, {unknown[1]} is no column: if it is text, use single quotes") from None
+        raise
 
 
 def holds(condition: str, values: Mapping[str, Any]) -> bool:

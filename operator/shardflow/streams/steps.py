@@ -22,6 +22,7 @@ from shardflow.execution.bodies.applying import body_of
 from shardflow.execution.bodies.calls import Call, Groups, Value
 from shardflow.execution.bodies.conversions import as_frame
 from shardflow.execution.bodies.files import parse_stored
+from shardflow.execution.bodies.frames import TABLE_FORMS
 from shardflow.execution.bodies.returns import Returns
 from shardflow.store.cache import Scratch
 from shardflow.streams.messages import ActiveObject, Port, Reference
@@ -146,7 +147,7 @@ class Step:
     def _input(self, place: Workplace, name: str, form: str | None) -> Any:
         """Tables and files arrive as in any workflow. Other values arrive as they were returned."""
         port, stated = self._step.wiring[name], self._step.node.task.inputs[name]
-        if form not in python.TABLE_FORMS and not stated.where and stated.columns is None:
+        if form not in TABLE_FORMS and not stated.where and stated.columns is None:
             if port == THE_OBJECT:
                 return place.object_file()
             value = pickle.loads(place.item.results[port])

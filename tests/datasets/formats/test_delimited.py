@@ -223,3 +223,7 @@ def test_comments_are_skipped_outside_quotes_only(read, chunk_bytes, ending):
 
 def test_records_are_found_below_any_number_of_comments(read):
     assert read(f"#{'x' * 999}\n" * 600 + "a,b\n1,2\n", comment="#").to_pylist() == [{"a": 1, "b": 2}]
+
+
+def test_lines_of_numbers_stay_text(read):
+    assert read("1\n20\n", name="x.log", format="lines").to_pydict() == {"line": ["1", "20"]}

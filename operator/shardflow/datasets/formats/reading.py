@@ -75,7 +75,7 @@ def read_file(
     if not (format := options.format or format_of(file.name)):
         raise InputError(
             f"the extension of {file.name} does not tell its format: "
-            f"set `format` to one of {', '.join(get_args(Format))}, or leave the file out of `uri`"
+            f"set `format` to one of {', '.join(get_args(Format))}, or leave this file out"
         )
     captures = _captures(request)
     try:
@@ -125,6 +125,8 @@ def _request(
     file: SourceFile, options: ReadOptions, names: Sequence[str], types: Mapping[str, pa.DataType]
 ) -> _Request:
     given = {name.lower(): type for name, type in types.items() if not pa.types.is_null(type)}
+    if options.format == "lines":
+        given.setdefault("line", pa.string())
     return _Request(file, options, [*names, *types, *file.captures], given)
 
 

@@ -72,7 +72,11 @@ def _execute(argv: Sequence[str], variables: Mapping[str, str], folder: Path) ->
     try:
         code = subprocess.run(argv, env=os.environ | dict(variables), cwd=folder, stdin=subprocess.DEVNULL).returncode
     except OSError as error:
-        raise InputError(f"cannot start '{argv[0]}': {error.strerror}; ship it with spec.code or the image") from None
+        is_a_line = len(argv) == 1 and " " in argv[0]
+        fix = (
+            "give one list item per argument, or [sh, -c, LINE]" if is_a_line else "ship it with spec.code or the image"
+        )
+        raise InputError(f"cannot start '{argv[0]}': {error.strerror}; {fix}") from None
     if code:
         raise TaskError(Failure(reason="Crashed" if code < 0 else "TaskFailed", message=f"the command {ending(code)}"))
 
