@@ -37,7 +37,7 @@ def list_schedule(parents: dict[str, list[str]], seconds: dict[str, float]) -> f
 
 
 def replays(folder: Path) -> None:
-    """Real graphs, as sleeps scaled so that list scheduling takes REPLAY_SECONDS. Starting workers counts."""
+    """Real graphs, as sleeps scaled so that list scheduling takes REPLAY_SECONDS. In brackets is the whole command."""
     for file in sorted(PUBLIC_GRAPHS.glob("*.json")):
         recorded = json.loads(file.read_text())["workflow"]
         parents = {task["id"]: task["parents"] for task in recorded["specification"]["tasks"]}
@@ -45,10 +45,11 @@ def replays(folder: Path) -> None:
         scale = REPLAY_SECONDS / list_schedule(parents, seconds)
         tasks = [{"name": t, "after": parents[t], "command": ["sleep", f"{seconds[t] * scale:.4f}"]} for t in parents]
         forget(folder)
-        first, second = (
-            run(folder, workflow(*tasks, outputs={}), workers=WORKERS).run["makespanSeconds"] for _ in range(2)
+        runs = [run(folder, workflow(*tasks, outputs={}), workers=WORKERS) for _ in range(2)]
+        figure = ", then ".join(
+            f"{each.run['makespanSeconds'] / REPLAY_SECONDS:.3f}x ({each.seconds / REPLAY_SECONDS:.3f}x)"
+            for each in runs
         )
-        figure = f"{first / REPLAY_SECONDS:.3f}x, then {second / REPLAY_SECONDS:.3f}x"
         show(f"{file.name.partition('-')[0]}, {len(tasks)} tasks: first and second run", figure, "1.15x, 1.05x")
 
 

@@ -37,7 +37,7 @@ def hurry() -> None:
     global describes_fields
     describes_fields = False
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # or NumPy's idle threads spin on each core for 0.1 s
-    gc.set_threshold(100_000)  # imports make objects that never die, and the default would scan them again and again
+    gc.set_threshold(300_000)  # imports make objects that never die, and the default would scan them again and again
 
 
 def without_pandas() -> None:

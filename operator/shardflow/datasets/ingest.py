@@ -18,7 +18,7 @@ from shardflow.datasets.intake import Intake, Reading, take_in
 from shardflow.datasets.ledger import Ledger, Read, load_ledger, origins_of, save_ledger
 from shardflow.datasets.merging import Target
 from shardflow.datasets.pieces import digest_of
-from shardflow.datasets.schema import parse_type
+from shardflow.datasets.schema import declared_types
 from shardflow.datasets.sources.listing import SourceFile, list_source
 from shardflow.datasets.sources.template import captured_names, is_web, parse
 from shardflow.datasets.spans import WHOLE_RING
@@ -27,10 +27,6 @@ from shardflow.datasets.writing import Drop, Writer, layout_of, next_sequence, s
 from shardflow.errors import InputError
 
 _NO_COLUMNS = pa.schema([])
-
-
-def declared_types(columns: Mapping[str, str]) -> dict[str, pa.DataType]:
-    return {name: parse_type(kind) for name, kind in columns.items()}
 
 
 def recipe_of(spec: DatasetSpec, source: Source) -> str:

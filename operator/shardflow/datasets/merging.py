@@ -115,7 +115,7 @@ def read_stored(scratch: Scratch, files: Sequence[DataFile], schema: pa.Schema, 
 
 
 def with_origin(rows: pa.Table, origin: int | pa.ChunkedArray) -> pa.Table:
-    column = pa.chunked_array([np.full(rows.num_rows, origin, np.int64)]) if isinstance(origin, int) else origin
+    column = pa.repeat(pa.scalar(origin, pa.int64()), rows.num_rows) if isinstance(origin, int) else origin
     return rows.select([name for name in rows.column_names if name != ORIGIN]).append_column(ORIGIN, column)
 
 

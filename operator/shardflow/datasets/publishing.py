@@ -9,14 +9,13 @@ import pyarrow as pa
 from shardflow.api.dataset import DatasetSpec
 from shardflow.api.workflow import WriteMode
 from shardflow.datasets.collection import Collection, Partition, Piece
-from shardflow.datasets.ingest import declared_types
 from shardflow.datasets.keys import require_columns
 from shardflow.datasets.layout import ORIGIN, DataFile, adopt_file
 from shardflow.datasets.merging import Target, require_matching, with_origin, write_span
 from shardflow.datasets.ordering import sort_by_keys
 from shardflow.datasets.pieces import read_pieces
 from shardflow.datasets.regrouping import coalesce, regroup
-from shardflow.datasets.schema import conform, delta_schema, merge_schemas, storable
+from shardflow.datasets.schema import conform, declared_types, delta_schema, merge_schemas, storable
 from shardflow.datasets.shuffle import Spill, blocks_for, scatter
 from shardflow.datasets.spans import WHOLE_RING
 from shardflow.datasets.table import Commit, Snapshot, State

@@ -1,7 +1,7 @@
 """Column types: their names, their one physical form, what Delta can hold, and how differing ones combine."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import pyarrow as pa
 from pyarrow import types
@@ -55,6 +55,10 @@ _STORED_FORMS = {
     pa.binary(1).id: pa.binary(),
 }
 _ALWAYS_STORABLE = {type.id for type in (pa.null(), *_NAMES) if not types.is_timestamp(type)}
+
+
+def declared_types(columns: Mapping[str, str]) -> dict[str, pa.DataType]:
+    return {name: parse_type(kind) for name, kind in columns.items()}
 
 
 def parse_type(name: str) -> pa.DataType:

@@ -11,7 +11,7 @@ from shardflow.api.runs import RunReport, RunRequest
 from shardflow.api.workflow import WorkflowSpec
 from shardflow.datasets import table
 from shardflow.datasets.collection import Collection
-from shardflow.datasets.ingest import declared_types, refresh
+from shardflow.datasets.schema import declared_types
 from shardflow.datasets.table import Snapshot
 from shardflow.datasets.writing import Writer, layout_of
 from shardflow.errors import InputError
@@ -27,6 +27,8 @@ async def newest(run: Run, name: str) -> Snapshot | None:
     if spec is None or spec.source is None:
         snapshot = await asyncio.to_thread(table.load, run.store, name)
     else:
+        from shardflow.datasets.ingest import refresh
+
         with run.tracker.activity(f"ingest {name}") as tally:
             writer = Writer(run.store, Step(run.pool, run.tracker, run.workers, tally), name, "source", run.request.run)
             try:

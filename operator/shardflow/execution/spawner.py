@@ -8,7 +8,6 @@ import re
 import socket
 import struct
 import subprocess
-import sys
 import tempfile
 import threading
 import weakref
@@ -16,8 +15,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from shardflow.api.runs import RunRequest
-from shardflow.execution.machine import slots_for, threads_per_job
 from shardflow.lifecycle.access import TASK_VARIABLES
 
 NUMBER = struct.Struct("q")
@@ -55,17 +52,6 @@ class Spawner:
 
     def last_words(self) -> bytes:
         return os.pread(self._errors.fileno(), 1 << 16, 0)
-
-
-def get_ready_for(request: RunRequest) -> None:
-    spec = request.workflow
-    if (
-        spec
-        and not (spec.workers.pip or spec.stream)
-        and any(task.sql is None and not task.workflow for task in request.tasks)
-    ):
-        spawner = spawner_for(Path(sys.executable), threads_per_job(slots_for(request)), {})
-        spawner.ask(any(task.python for task in request.tasks))
 
 
 def spawner_for(python: Path, threads: int, task_variables: Mapping[str, str]) -> Spawner:

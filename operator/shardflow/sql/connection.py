@@ -6,6 +6,7 @@ Whether a query may spill to disk is a setting of the database, so those that mu
 import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -29,10 +30,12 @@ _SETTINGS: dict[str, Any] = {
     # These may round an average differently, depending on the rest of the query or on the number of rows.
     "disabled_optimizers": "aggregate_function_rewriter,partial_aggregate_pushdown",
 }
+_CALENDAR = {"TimeZone": "UTC", "Calendar": "gregorian"}
 _LONGEST_MESSAGE = 600
 _INTERRUPT_EVERY_SECONDS = 0.05
 
 _lock = threading.Lock()
+_ahead: list[Future[Cursor]] = []
 _databases: dict[bool, tuple[dict[str, str], Cursor]] = {}  # by whether they may spill, with the limits they have
 
 
@@ -85,11 +88,22 @@ class _Stream:
         return self._table.__arrow_c_stream__(requested_schema)
 
 
+def connect_ahead() -> None:
+    """Opens the next database on a thread, before its limits are known."""
+    with _lock:
+        if not _ahead:
+            opener = ThreadPoolExecutor(1)
+            _ahead.append(opener.submit(duckdb.connect, config=_SETTINGS))
+            opener.shutdown(wait=False)
+
+
 def _new_cursor(may_spill: bool) -> Cursor:
     with _lock:
         if may_spill not in _databases or _databases[may_spill][0] != limits.current:
-            database = duckdb.connect(config=_SETTINGS | limits.current | ({} if may_spill else {"temp_directory": ""}))
-            database.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
+            database = _ahead.pop().result() if _ahead else duckdb.connect(config=_SETTINGS)
+            settings = _CALENDAR | limits.current | ({} if may_spill else {"temp_directory": ""})
+            for name, value in settings.items():
+                database.execute(f"SET GLOBAL {name} = ?", [value])
             _databases[may_spill] = limits.current, database
         return _databases[may_spill][1].cursor()
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 from shardflow.api.runs import Failure
 from shardflow.api.stream import BurstReport, Stream
 from shardflow.datasets import table
-from shardflow.datasets.ingest import declared_types
+from shardflow.datasets.schema import declared_types
 from shardflow.datasets.sources.listing import SourceFile
 from shardflow.errors import InputError, ShardflowError, StoreError
 from shardflow.execution.failures import failure_of

@@ -18,10 +18,11 @@ from shardflow.datasets.blobs import holds_files, restore_files, told_apart
 from shardflow.datasets.collection import Collection
 from shardflow.datasets.compaction import compact
 from shardflow.datasets.formats.reading import format_of
-from shardflow.datasets.ingest import declared_types, put_files
+from shardflow.datasets.ingest import put_files
 from shardflow.datasets.intake import Reading
 from shardflow.datasets.keys import require_columns
 from shardflow.datasets.pieces import read_pieces
+from shardflow.datasets.schema import declared_types
 from shardflow.datasets.sources.listing import SourceFile, list_source
 from shardflow.datasets.sources.template import escape
 from shardflow.datasets.table import Snapshot, State

@@ -16,8 +16,8 @@ from shardflow.api.runs import ENDED, RunReport, RunRequest
 from shardflow.api.workflow import WorkflowSpec
 from shardflow.datasets.sources.template import escape, parse
 from shardflow.errors import InputError
+from shardflow.execution.head_start import get_ready_for
 from shardflow.execution.journal import RUNS, find_run, history
-from shardflow.execution.spawner import get_ready_for
 from shardflow.planning.triggers import check_trigger_cycle
 from shardflow.store.objects import Store
 from shardflow.workspace.base import Watch, Workspace
@@ -67,7 +67,7 @@ class Laptop(Workspace):
                 self.store.put(_key(document.kind, document.name), json.dumps(stored, default=str).encode())
 
     def execute(self, request: RunRequest, manifests: Manifests, watch: Watch | None) -> RunReport:
-        get_ready_for(request)  # beside our own imports
+        get_ready_for(request)
         from shardflow.execution.local import run_here
 
         request = request.model_copy(update={"created_at": datetime.now(UTC)})

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from shardflow.api.source import ReadOptions
 from shardflow.datasets.blobs import BLOBS
-from shardflow.datasets.formats.reading import must_reread, read_file
 from shardflow.datasets.ordering import run_starts
 from shardflow.datasets.schema import conform, merge_schemas
 from shardflow.datasets.sources.listing import SourceFile
@@ -46,6 +45,7 @@ def parse_files(
     files: Sequence[tuple[Path, str]], options: ReadOptions, known: Mapping[str, pa.DataType] | None = None
 ) -> pa.Table:
     """The rows of each (local file, name) as one table. Columns in `known` are read as those types."""
+    from shardflow.datasets.formats.reading import must_reread, read_file
 
     def read(path: Path, name: str, types: dict[str, pa.DataType]) -> list[pa.Table]:
         file = SourceFile(name=name, location=name, size=path.stat().st_size, fingerprint="", captures={})

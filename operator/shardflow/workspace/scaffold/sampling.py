@@ -11,10 +11,9 @@ import pyarrow as pa
 from shardflow.api.dataset import DatasetSpec
 from shardflow.api.source import ReadOptions
 from shardflow.datasets.formats.reading import read_file
-from shardflow.datasets.ingest import declared_types
 from shardflow.datasets.keys import require_columns
 from shardflow.datasets.ordering import comparable
-from shardflow.datasets.schema import conform, merge_schemas
+from shardflow.datasets.schema import conform, declared_types, merge_schemas
 from shardflow.datasets.sources.files import SourceFile
 from shardflow.errors import InputError
 from shardflow.workspace.scaffold.proposing import propose_keys, propose_measures
