@@ -2,8 +2,7 @@
 
 import base64
 import json
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from datetime import date, time
 from decimal import Decimal
 from typing import IO, Any
@@ -20,7 +19,6 @@ _FORMULA_START = r"^([=+\-@\t\r])"
 
 def export(tables: Iterable[pa.Table], schema: pa.Schema, format: str, sink: IO[bytes]) -> None:
     """`sheet` is CSV for spreadsheets: marked as UTF-8, with text that they would run as a formula quoted."""
-    tables = _read_ahead(iter(tables))
     if format == "parquet":
         with pq.ParquetWriter(sink, schema) as writer:
             for table in tables:
@@ -31,15 +29,6 @@ def export(tables: Iterable[pa.Table], schema: pa.Schema, format: str, sink: IO[
         _write_text(tables, schema, format, sink)
     else:
         raise InputError(f"cannot write rows as {format}: choose from {', '.join(FORMATS)}")
-
-
-def _read_ahead(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """Reads the next table while this one is being written."""
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, tables, None)
-        while (table := coming.result()) is not None:
-            coming = reader.submit(next, tables, None)
-            yield table
 
 
 def _write_text(tables: Iterable[pa.Table], schema: pa.Schema, format: str, sink: IO[bytes]) -> None:

@@ -1,7 +1,8 @@
 """Reading and writing a workspace's datasets by hand."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
@@ -37,6 +38,7 @@ from shardflow.store.cache import FileCache, scratch_folder
 from shardflow.store.objects import Entry, Store
 from shardflow.workspace.base import Workspace
 
+_READ_AHEAD = 2
 SORTED_UP_TO = 512 << 20
 """A larger dataset is read partition by partition, each sorted by key, so that memory stays bounded."""
 
@@ -52,17 +54,21 @@ class Selection:
     limit: int | None = None
 
     def tables(self) -> Iterator[pa.Table]:
-        with scratch_folder() as folder:
+        """In order. The next few are read while the caller works on one."""
+
+        def load(feed: Feed) -> pa.Table:
+            with cache.scratch() as scratch:
+                return feed.load(scratch).select(self.schema.names)
+
+        with scratch_folder() as folder, ThreadPoolExecutor(_READ_AHEAD) as readers:
             cache = FileCache(self.workspace.store, folder)
-            left = self.limit
+            coming: deque[Future[pa.Table]] = deque()
             for feed in self.feeds:
-                if left == 0:
-                    return
-                with cache.scratch() as scratch:
-                    rows = feed.load(scratch).select(self.schema.names)[:left]
-                    left = None if left is None else left - len(rows)
-                    yield rows
-                    del rows  # or it would stay in memory while the next is read
+                coming.append(readers.submit(load, feed))
+                if len(coming) > _READ_AHEAD:
+                    yield coming.popleft().result()
+            while coming:
+                yield coming.popleft().result()
 
     def restore(self, target: Path) -> int:
         if not (holds_files(self.schema) and _is_of_files(self.workspace.store, self.snapshot)):

@@ -169,3 +169,23 @@ def test_real_traces(read_source, shared_data, name, records, speeds, top, colum
 def test_a_real_trace_that_is_not_json(read_source, shared_data):
     with pytest.raises(InputError, match=r"android-tracetxt\.trace, line 1"):
         read_source(shared_data / "openxc" / "android-tracetxt.trace", format="jsonl")
+
+
+@pytest.mark.parametrize("layout", ["{}\n", "[{}]"])
+@pytest.mark.parametrize("odd", [{}, {"é": 1, "n": 2}, {"n": 3}, {"n": 4, "é": "a", "more": True}])
+def test_many_records_with_the_same_keys_and_one_without(read, layout, odd):
+    records = [{"n": n, "é": None if n % 3 else 'a":,}'} for n in range(2000)]
+    records[1500] = odd or records[1500]
+    lines = [json.dumps(record, ensure_ascii=False) for record in records]
+    rows = read(layout.format((",\n" if layout[0] == "[" else "\n").join(lines)), name="x.json").to_pylist()
+    assert [row["n"] for row in rows] == [record["n"] for record in records]
+    assert [row["é"] for row in rows] == [record.get("é") and str(record["é"]) for record in records]
+
+
+@pytest.mark.parametrize(
+    ("record", "last", "message"),
+    [('{"a":1,"A":2}', "", "line 1: .* twice"), ('{"a":1,"b":2}', '{"a":1,"b":02}', "line 2001: .* not valid JSON")],
+)
+def test_many_records_with_the_same_keys_are_still_checked(read, record, last, message):
+    with pytest.raises(InputError, match=message):
+        read(f"{record}\n" * 2000 + last, name="x.jsonl")

@@ -23,6 +23,7 @@ from shardflow.datasets.formats.text import (
     arrow_buffer,
     bytes_of,
     count_lines,
+    literal_pattern,
     one_cell,
     shown,
 )
@@ -74,16 +75,12 @@ def _refuse_totals(text: Text, block: Block) -> None:
 
 def _grammar(header: Header) -> tuple[str, str, str]:
     """Patterns for the delimiter, a field and a record."""
-    mark = _literal(header.delimiter)
+    mark = literal_pattern(header.delimiter.encode())
     field = rf'(?:"(?:[^"]+|"")*" *|[^"{mark}\r\n][^{mark}\r\n]*|)'
     record = f"{field}(?:{mark}{field})*"
     if header.comment:
-        record = rf"(?:{_literal(header.comment)}[^\r\n]*|{record})"
+        record = rf"(?:{literal_pattern(header.comment.encode())}[^\r\n]*|{record})"
     return mark, field, record
-
-
-def _literal(text: str) -> str:
-    return "".join(f"\\x{byte:02x}" for byte in text.encode())
 
 
 def _possessive(pattern: str) -> bytes:

@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from shardflow.datasets.formats.json_text import Outline, members, outline
+from shardflow.datasets.formats.json_text import Outline, members, members_like_the_first, outline
 from shardflow.datasets.formats.text import (
     Block,
     Text,
     arrow_buffer,
     count_lines,
     line_ends,
+    literal_pattern,
     one_cell,
     shown,
 )
@@ -31,6 +32,8 @@ _STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
 _SCALAR = rf"(?:{_STRING}|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|true|false|null|NaN|-?Infinity)"
 _MEMBER = f"{_STRING}{_SPACES}:{_SPACES}{_SCALAR}{_SPACES}"
 _FLAT_OBJECT = rf"\{{{_SPACES}(?:{_MEMBER}(?:,{_SPACES}{_MEMBER})*)?\}}"
+_KEY = re.compile(f"{_SPACES}(?=.{{2,200}}$){_STRING}{_SPACES}".encode())
+_MOST_ALIKE = 64  # fields; the pattern for more would be too large to be quick
 _SUSPECT_RECORD = 4 << 20  # until this size, a record that does not end is checked for a mistake
 _SMALL_BLOCK = 1 << 13
 _SYNTAX_ONLY = pyarrow.json.ParseOptions(explicit_schema=pa.schema([]), unexpected_field_behavior="ignore")
@@ -65,28 +68,44 @@ def _skip_space(text: Text, block_bytes: int) -> None:
 
 
 def _block(text: Text, objects: Outline, in_list: bool, follows_object: bool) -> Block:
-    starts = objects.positions[objects.marks == ord("{")]
-    if not _is_plainly_valid(objects, starts, in_list, follows_object):
+    starts = objects.positions.take(np.flatnonzero(objects.marks == ord("{")))
+    are_alike = _are_valid_and_alike(objects, in_list, follows_object)
+    if not (are_alike or _is_plainly_valid(objects, starts, in_list, follows_object)):
         _check_slowly(text, objects.data.decode(), in_list, follows_object, ended=None)
-    line_of = partial(
-        _line_of, text.line, np.flatnonzero(line_ends(objects.data)).astype(np.int32), starts.astype(np.int32)
-    )
+    line_of = partial(_line_of, text.line, np.packbits(line_ends(objects.data)), starts.astype(np.int32))
     text.take(len(objects.data))
     try:
-        columns = members(objects)
+        columns = members_like_the_first(objects) if are_alike else members(objects)
     except Misfit as error:
         raise text.error(line_of(error.row), str(error)) from None
     return Block(pa.Table.from_arrays(list(columns.values()), list(columns)), len(starts), line_of)
+
+
+def _are_valid_and_alike(objects: Outline, in_list: bool, follows_object: bool) -> bool:
+    """Whether all objects are flat and spell the first one's keys, as most files' do. One pass shows both."""
+    if len(objects.data) < _SMALL_BLOCK or objects.deepest != 1 or objects.marks[0] != ord("{"):
+        return False
+    edges = objects.positions[: int(np.argmax(objects.marks == ord("}")))].tolist()
+    keys = [objects.data[start + 1 : end] for start, end in zip(edges[::2], edges[1::2], strict=False)]
+    if not 0 < len(keys) <= _MOST_ALIKE or not all(_KEY.fullmatch(key) for key in keys):
+        return False
+    fields = ",".join(f"{literal_pattern(key)}:{_SPACES}{_SCALAR}{_SPACES}" for key in keys)
+    return _holds_only(objects, rf"\{{{fields}\}}", in_list, follows_object)
+
+
+def _holds_only(objects: Outline, record: str, in_list: bool, follows_object: bool) -> bool:
+    """Flat objects are a regular language, which RE2 checks twice as fast as a parser."""
+    gap = _SPACES + "," * in_list + _SPACES
+    pattern = f"^{gap if follows_object else _SPACES}{record}(?:{gap}{record})*$"
+    return bool(pc.match_substring_regex(one_cell(objects.data), pattern).true_count)
 
 
 def _is_plainly_valid(objects: Outline, starts: npt.NDArray[np.intp], in_list: bool, follows_object: bool) -> bool:
     """The quick check, which is not worth setting up for a small block."""
     if len(objects.data) < _SMALL_BLOCK or objects.deepest > MOST_NESTING:
         return False
-    if objects.deepest == 1:  # a regular language, which RE2 checks twice as fast as a parser
-        gap = _SPACES + "," * in_list + _SPACES
-        pattern = f"^{gap if follows_object else _SPACES}{_FLAT_OBJECT}(?:{gap}{_FLAT_OBJECT})*$"
-        return bool(pc.match_substring_regex(one_cell(objects.data), pattern).true_count)
+    if objects.deepest == 1:
+        return _holds_only(objects, _FLAT_OBJECT, in_list, follows_object)
     opening = b'{"":[{}' if follows_object else b'{"":['
     buffer = arrow_buffer(opening, objects.data, b"]}") if in_list else arrow_buffer(objects.data)
     options = pyarrow.json.ReadOptions(use_threads=False, block_size=buffer.size + 1)
@@ -155,5 +174,5 @@ def _after_space(source: str, at: int) -> int:
     return found.end() if found else at
 
 
-def _line_of(first: int, ends: npt.NDArray[np.int32], starts: npt.NDArray[np.int32], row: int) -> int:
-    return first + int(np.searchsorted(ends, starts[row]))
+def _line_of(first: int, packed_ends: npt.NDArray[np.uint8], starts: npt.NDArray[np.int32], row: int) -> int:
+    return first + int(np.count_nonzero(np.unpackbits(packed_ends)[: starts[row]]))

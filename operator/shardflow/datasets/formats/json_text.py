@@ -105,6 +105,15 @@ def members(objects: Outline) -> dict[str, pa.Array]:
     return {name or "column": _values(objects.texts(places[at], places[at] > 0)) for at, name in names.values()}
 
 
+def members_like_the_first(objects: Outline) -> dict[str, pa.Array]:
+    """The same as `members`, for objects that are known to have equal keys in equal order."""
+    width = int(np.argmax(objects.marks == ord("}"))) + 1
+    names = members(objects.first(width))
+    if 2 * len(names) + 1 != width:
+        return members(objects)
+    return {n: _values(objects.texts(np.arange(2 * at + 1, len(objects.marks), width))) for at, n in enumerate(names)}
+
+
 def elements(lists: Outline) -> tuple[npt.NDArray[np.intp], pa.Array]:
     """The number of the list that each element is in, and the element's text."""
     before = np.flatnonzero(lists.marks != ord("]"))

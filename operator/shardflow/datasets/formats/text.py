@@ -90,6 +90,11 @@ def count_lines(data: bytes) -> int:
     return int(np.count_nonzero(line_ends(data)))
 
 
+def literal_pattern(text: bytes) -> str:
+    """Matches exactly these bytes, in RE2 and in Python."""
+    return "".join(f"\\x{byte:02x}" for byte in text)
+
+
 def arrow_buffer(*parts: bytes) -> pa.Buffer:
     """A copy that Arrow's threads can release without the interpreter, which may be shutting down by then."""
     buffer = pa.allocate_buffer(sum(map(len, parts)))
