@@ -20,6 +20,7 @@ from tests.support import missing, wait_until
 from shardflow.api.protocol import POD_NAME_VARIABLE
 from shardflow.api.runs import ENDED
 from shardflow.store.objects import Store
+from shardflow.workspace.kubectl import Kubectl
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "helm" / "shardflow"
@@ -67,6 +68,7 @@ def numbers(count):
 PAUSE = """
 import os, time
 from shardflow.store.objects import Store
+from shardflow.workspace.kubectl import Kubectl
 
 def pause(gate):
     store = Store("s3://" + os.environ["AWS_ACCESS_KEY_ID"])
@@ -205,8 +207,9 @@ class Namespace:
     def store(self):
         self.kubectl("wait", "--for=create", "secret/shardflow-store", "--timeout=120s")
         variables = self.secret("shardflow-store")
-        with Namespace(SYSTEM).forwarded("pod/shardflow-minio-0", 9000) as address:
-            yield Store(variables["SHARDFLOW_STORE"], variables | {"AWS_ENDPOINT_URL": f"http://{address}"}, patience=5)
+        with Kubectl().forward(SYSTEM, "shardflow-minio-0", 9000) as port:
+            endpoint = {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}"}
+            yield Store(variables["SHARDFLOW_STORE"], variables | endpoint, patience=5)
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,15 @@ import tempfile
 from operator import itemgetter
 from pathlib import Path
 
+import psutil
 import pytest
+import urllib3
 import yaml
-from tests.cluster.harness import DATASETS, ROOT, WORKFLOWS, numbers, python, resource, workflow
+from tests.cluster.harness import DATASETS, ROOT, SYSTEM, WORKFLOWS, numbers, python, resource, until, workflow
 from tests.examples.figure4_reference import expected_report
 
 from shardflow.api.dataset import folder_of
+from shardflow.workspace.kubectl import Kubectl
 
 TRACES = {
     "mpg-driving2.trace": (19_438, 1_228, 57.91),
@@ -181,6 +184,16 @@ def test_a_plain_apply_after_the_plugin_removes_what_was_removed(cluster):
     team.run(workflow("flow", numbers(1), deadline="1h", runOnApply=False))
     assert team.apply(workflow("flow", numbers(1), runOnApply=False)).stderr == ""
     assert "deadline" not in team.get(WORKFLOWS, "flow")["spec"]
+
+
+def test_a_forwarded_port_outlives_its_kubectl(cluster):
+    before = set(psutil.Process().children())
+    with Kubectl().forward(SYSTEM, "shardflow-minio-0", 9000) as port:
+        [forwarding] = set(psutil.Process().children()) - before
+        forwarding.kill()
+        until(lambda: not forwarding.is_running())
+        retries = urllib3.Retry(20, backoff_factor=0.1, backoff_max=1)
+        assert urllib3.request("GET", f"http://127.0.0.1:{port}/minio/health/live", retries=retries).status == 200
 
 
 @pytest.mark.concurrent

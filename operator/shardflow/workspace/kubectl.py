@@ -6,13 +6,14 @@ import re
 import subprocess
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from shardflow.errors import InputError, ShardflowError
 
 _FORWARD_SECONDS = 30
+_REOPEN_SECONDS = 0.2
 
 
 class Forbidden(ShardflowError):
@@ -68,24 +69,44 @@ class Kubectl:
 
     @contextmanager
     def forward(self, namespace: str, pod: str, port: int) -> Iterator[int]:
-        """A loopback port that leads to the pod's."""
-        arguments = ("port-forward", f"--namespace={namespace}", "--address=127.0.0.1", f"pod/{pod}", f":{port}")
-        with self._running((*arguments, f"--pod-running-timeout={_FORWARD_SECONDS}s")) as process:
-            assert process.stdout and process.stderr
-            opened = re.search(r"127\.0\.0\.1:(\d+)", process.stdout.readline())
-            if not opened:
-                raise _explained(process.stderr.read())
-            for stream in (
-                process.stdout,
-                process.stderr,
-            ):  # it reports every connection, and would block on a full pipe
-                threading.Thread(target=_discard, args=(stream,), daemon=True).start()
-            yield int(opened[1])
+        """A loopback port that leads to the pod's. kubectl exits when any one connection breaks, so it is restarted."""
+        lock, is_over = threading.Lock(), threading.Event()
+        process, local = self._forwarding(namespace, pod, f":{port}")
+
+        def keep_open() -> None:
+            nonlocal process
+            while process.wait() is not None and not is_over.wait(_REOPEN_SECONDS):
+                with lock, suppress(ShardflowError):  # whoever uses the port reports an outage that lasts
+                    if not is_over.is_set():
+                        process = self._forwarding(namespace, pod, f"{local}:{port}")[0]
+
+        threading.Thread(target=keep_open, daemon=True).start()
+        try:
+            yield local
+        finally:
+            is_over.set()
+            with lock:
+                process.kill()
+                process.wait()
+
+    def _forwarding(self, namespace: str, pod: str, ports: str) -> tuple["subprocess.Popen[str]", int]:
+        arguments = ("port-forward", f"--namespace={namespace}", "--address=127.0.0.1", f"pod/{pod}", ports)
+        process = self._detached((*arguments, f"--pod-running-timeout={_FORWARD_SECONDS}s"))
+        assert process.stdout and process.stderr
+        opened = re.search(r"127\.0\.0\.1:(\d+)", process.stdout.readline())
+        if not opened:
+            raise _explained(process.communicate()[1])
+        for stream in (process.stdout, process.stderr):  # it reports every connection, and would block on a full pipe
+            threading.Thread(target=_discard, args=(stream,), daemon=True).start()
+        return process, int(opened[1])
+
+    def _detached(self, arguments: Sequence[str]) -> "subprocess.Popen[str]":
+        """In a session of its own, so that it outlives a Ctrl-C for long enough to show the cancellation."""
+        return self._started(arguments, stdin=subprocess.DEVNULL, start_new_session=True)
 
     @contextmanager
     def _running(self, arguments: Sequence[str]) -> Iterator["subprocess.Popen[str]"]:
-        # In a session of its own, so that it outlives a Ctrl-C for long enough to show the cancellation.
-        process = self._started(arguments, stdin=subprocess.DEVNULL, start_new_session=True)
+        process = self._detached(arguments)
         try:
             yield process
         finally:
