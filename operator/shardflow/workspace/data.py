@@ -1,8 +1,9 @@
 """Reading and writing a workspace's datasets by hand."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
@@ -54,6 +55,14 @@ class Selection:
     limit: int | None = None
 
     def tables(self) -> Iterator[pa.Table]:
+        left = self.limit
+        with closing(self._partitions()) as partitions:
+            for rows in partitions:
+                yield rows[:left]
+                if left is not None and (left := left - len(rows)) <= 0:
+                    return
+
+    def _partitions(self) -> Generator[pa.Table, None, None]:
         """In order. The next few are read while the caller works on one."""
 
         def load(feed: Feed) -> pa.Table:
