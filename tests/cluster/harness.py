@@ -8,6 +8,7 @@ import secrets
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -121,16 +122,18 @@ class Namespace:
         """The first status for which `holds` is true. It sees every write, and costs nothing between them."""
         argv = ["kubectl", "get", "--namespace", self.name, kind, name, "--watch", f"--request-timeout={timeout}s"]
         template = '--output=jsonpath={.metadata.generation} {.status}{"\\n"}'
-        status = {}
-        with subprocess.Popen([*argv, template], stdout=subprocess.PIPE, text=True) as watching:
-            try:
-                for line in watching.stdout:
-                    generation, _, text = line.partition(" ")
-                    status = json.loads(text.strip() or "{}")
-                    if status.get("observedGeneration") == int(generation) and holds(status):
-                        return status
-            finally:
-                watching.kill()
+        status, deadline = {}, time.monotonic() + timeout
+        while time.monotonic() < deadline:  # the API server may end a watch at any time
+            with subprocess.Popen([*argv, template], stdout=subprocess.PIPE, text=True) as watching:
+                try:
+                    for line in watching.stdout:
+                        generation, _, text = line.partition(" ")
+                        status = json.loads(text.strip() or "{}")
+                        if status.get("observedGeneration") == int(generation) and holds(status):
+                            return status
+                finally:
+                    watching.kill()
+            time.sleep(0.2)
         raise AssertionError(f"{self.name}/{name} did not get there: {status}\n{self.kubectl('get', 'pods').stdout}")
 
     def reaches(self, name, holds, **options):

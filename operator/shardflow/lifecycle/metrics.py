@@ -36,8 +36,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         events = CounterMetricFamily(f"{_PREFIX}events", "Transitions in the log.", labels=["tenant"])
         gauges = {name: GaugeMetricFamily(_PREFIX + name, text, labels=["tenant"]) for name, text in _GAUGES.items()}
-        for namespace, service in list(self._tenants.services.items()):
-            status = service.status()
+        for namespace, status, log_bytes in self._tenants.statuses():
             events.add_metric([namespace], status.head)
             values = {
                 "handler_backlog": sum(backlog.waiting for backlog in status.backlogs.values()),
@@ -45,7 +44,7 @@ class Metrics(Collector):
                 "dead_letters": status.dead_letters,
                 "queued_runs": status.queued_runs,
                 "problems": len(status.problems),
-                "log_bytes": sum(path.stat().st_size for path in service.log.folder.glob("log.sqlite*")),
+                "log_bytes": log_bytes,
             }
             for name, value in values.items():
                 gauges[name].add_metric([namespace], value)

@@ -15,6 +15,7 @@ from shardflow.api.base import Model
 from shardflow.errors import ShardflowError
 from shardflow.lifecycle.access import is_namespace
 from shardflow.lifecycle.background import Background
+from shardflow.lifecycle.messages import Status
 from shardflow.lifecycle.service import Service, Settings
 from shardflow.store.objects import Store
 
@@ -81,6 +82,18 @@ class Tenants:
                 self._stacks.pop(namespace).close()
             if (self._folder / namespace).exists():
                 shutil.rmtree(self._folder / namespace)
+
+    def statuses(self) -> list[tuple[str, Status, int]]:
+        """Each namespace, its status and the bytes of its log. None is removed while it is being read."""
+        with self._lock:
+            return [
+                (
+                    namespace,
+                    service.status(),
+                    sum(path.stat().st_size for path in service.log.folder.glob("log.sqlite*")),
+                )
+                for namespace, service in self.services.items()
+            ]
 
     def close(self) -> None:
         for stack in self._stacks.values():
