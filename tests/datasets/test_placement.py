@@ -5,12 +5,13 @@ from collections import Counter
 import mmh3
 import numpy as np
 import pyarrow as pa
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardflow.datasets.ordering import run_starts, sort_by_keys
+from shardflow.datasets.ordering import dense_ranks, run_starts, sort_by_keys, stable_order
 from shardflow.datasets.ring import Ring
-from shardflow.datasets.spans import WHOLE_RING, cut
+from shardflow.datasets.spans import SLACK, WHOLE_RING, cut
 from shardflow.datasets.tokens import SPREAD_BITS, Placement, positions, tokens
 
 
@@ -26,6 +27,22 @@ def test_tokens_are_murmur3_of_the_documented_encoding():
     assert token([datetime.datetime(1970, 1, 1, 0, 0, 1)]) == mmh3.hash64(b"7:1000000")[0]
     assert token([True]) == mmh3.hash64(b"4:true")[0]
     assert token([1.5]) == token([struct.unpack("q", struct.pack("d", 1.5))[0]])
+
+
+@given(st.lists(st.tuples(st.none() | st.binary(max_size=250), st.none() | st.integers(-(2**63), 2**63 - 1))))
+def test_tokens_of_many_keys_are_those_of_each(rows):
+    def encoded(value):
+        text = b"%d" % value if isinstance(value, int) else value
+        return b"-" if text is None else b"%d:%b" % (len(text), text)
+
+    table = pa.table({"a": pa.array([a for a, _ in rows], "binary"), "b": pa.array([b for _, b in rows], "int64")})
+    assert tokens(table, ["a", "b"]).tolist() == [mmh3.hash64(encoded(a) + encoded(b))[0] for a, b in rows]
+
+
+def test_tokens_are_right_at_every_length_and_across_lots():
+    texts = [str(n).rjust(n % 180, "x") for n in range(20_000)]
+    table = pa.table({"a": pa.chunked_array([texts[:7], texts[7:]])})
+    assert tokens(table, ["a"]).tolist() == [mmh3.hash64(f"{len(text)}:{text}")[0] for text in texts]
 
 
 def test_equal_keys_hash_alike_and_different_ones_do_not():
@@ -59,9 +76,26 @@ def test_cuts_tile_the_ring_and_split_only_oversized_tokens(weights, limit):
     spans = cut(WHOLE_RING, where, sizes, limit)
     assert [span.low for span in spans] + [2**63] == [-(2**63)] + [span.high + 1 for span in spans]
     for span in spans:
-        assert sizes[span.within(where)].sum() <= limit or span.low == span.high
+        is_one_token = len(set(where[span.within(where)] >> SPREAD_BITS)) == 1
+        assert sizes[span.within(where)].sum() <= limit * (SLACK if is_one_token else 1) or span.low == span.high
         if span.low % (1 << SPREAD_BITS):
-            assert sizes[where >> SPREAD_BITS == span.low >> SPREAD_BITS].sum() > limit
+            assert sizes[where >> SPREAD_BITS == span.low >> SPREAD_BITS].sum() > limit * SLACK
+
+
+@pytest.mark.parametrize(
+    ("keys", "shift", "expected"), [(75, 0, [75]), (100, 0, [50, 50]), (70, SPREAD_BITS, [35, 35]), (132, 0, [44] * 3)]
+)
+def test_cuts_leave_no_slivers(keys, shift, expected):
+    where, sizes = np.arange(keys) << shift, np.ones(keys, np.int64)
+    found = [sizes[span.within(where)].sum() for span in cut(WHOLE_RING, where, sizes, 64)]
+    assert [size for size in found if size] == expected
+
+
+@given(st.lists(st.integers(-(2**63), 2**63 - 1), max_size=9), st.integers(0, 63))
+def test_orders_and_ranks_agree_with_numpy(values, shift):
+    values = np.array(values * 2, np.int64) >> shift
+    assert stable_order(values).tolist() == np.argsort(values, kind="stable").tolist()
+    assert dense_ranks(values).tolist() == np.unique(values, return_inverse=True)[1].tolist()
 
 
 keys = st.tuples(

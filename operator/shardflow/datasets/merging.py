@@ -13,13 +13,12 @@ from shardflow.datasets.ordering import run_starts, sort_by_keys
 from shardflow.datasets.pieces import data_size, read_pieces
 from shardflow.datasets.schema import conform, delta_schema
 from shardflow.datasets.shuffle import Share, gather, sizes_by_position, sort_by_position
-from shardflow.datasets.spans import Span, cut
+from shardflow.datasets.spans import SLACK, Span, cut
 from shardflow.datasets.table import State
 from shardflow.errors import InputError
 from shardflow.store.cache import Scratch
 
 MOST_FILES_PER_PARTITION = 8
-_SLACK = 1.5  # how far a partition may outgrow its size before it is cut, so that not every append cuts it
 
 RowTest = Callable[[pa.Table], pa.BooleanArray]
 
@@ -62,7 +61,7 @@ def merge(target: Target, work: Merge, scratch: Scratch) -> tuple[list[DataFile]
     is_cut = any(file.span != work.span for file in work.old)
     drops = bool(work.dropped_origins or work.dropped_rows)
     size = data_size(gathered)
-    fits = work.span.low == work.span.high or size + _size(work.old) <= state.partition_size * _SLACK
+    fits = work.span.low == work.span.high or size + _size(work.old) <= state.partition_size * SLACK
     comes_earlier = bool(new.num_rows) and pc.min(new[ORIGIN]).as_py() <= target.origins_before
     rewrites = is_cut or drops or comes_earlier or not fits or state.scalar is not None
     if not (is_cut or drops or gathered.num_rows):
@@ -83,7 +82,7 @@ def tail_to_compact(files: Sequence[DataFile], new_size: int, partition_size: in
     if len(files) < MOST_FILES_PER_PARTITION:
         return ()
     first, size = len(files), new_size
-    while first and size + (older := files[first - 1].piece.size) <= partition_size * _SLACK:
+    while first and size + (older := files[first - 1].piece.size) <= partition_size * SLACK:
         if first < len(files) and older > 2 * size:
             break
         first, size = first - 1, size + older
@@ -93,7 +92,7 @@ def tail_to_compact(files: Sequence[DataFile], new_size: int, partition_size: in
 def write_span(scratch: Scratch, target: Target, span: Span, rows: pa.Table, may_cut: bool) -> list[DataFile]:
     state = target.state
     parts = [(span, rows)]
-    if may_cut and data_size(rows) > state.partition_size * _SLACK:
+    if may_cut and data_size(rows) > state.partition_size * SLACK:
         rows, where = sort_by_position(rows, state.placement)
         spans = cut(span, *sizes_by_position(rows, where), state.partition_size)
         parts = [(part, rows[part.within(where)]) for part in spans]

@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from shardflow.datasets.blobs import holds_files
-from shardflow.datasets.ordering import Runs, dense_ranks, stable_order
+from shardflow.datasets.ordering import arrange, dense_ranks, distinct_rows, run_heads, stable_order
 from shardflow.datasets.pieces import INLINE_BYTES, concatenate, data_size, digest_of
 from shardflow.datasets.schema import conform
 from shardflow.datasets.spans import Span
-from shardflow.datasets.tokens import Int64s, Placement, positions
+from shardflow.datasets.tokens import SPREAD_BITS, Int64s, Placement, positions
 from shardflow.store.cache import Scratch
 
 _POSITION = "\0position"
@@ -77,15 +77,17 @@ def blocks_for(total_size: int, partition_size: int) -> int:
 
 def sort_by_position(table: pa.Table, placement: Placement) -> tuple[pa.Table, Int64s]:
     """The rows in ring order, each key's in the order they had, and each row's position."""
-    runs = Runs.of(table, placement.spread)
-    by_key = stable_order(runs.ranks)
-    is_new = np.diff(runs.ranks[by_key], prepend=-1) != 0
-    distinct = positions(runs.heads.take(by_key[is_new]), placement) if placement.spread else np.zeros(1, np.int64)
-    ring, ring_ranks = dense_ranks(distinct)
-    ranks = np.empty_like(runs.ranks)
-    ranks[by_key] = ring_ranks[np.cumsum(is_new) - 1]
-    order = stable_order(ranks)
-    return runs.arrange(table, order), np.repeat(ring[ranks[order]], np.diff(runs.starts)[order])
+    starts, heads = run_heads(table, placement.spread)
+    if not placement.spread:
+        return table, np.zeros(table.num_rows, np.int64)
+    keys, codes = distinct_rows(heads)
+    distinct = positions(keys, placement)
+    where = distinct[codes]
+    if len(distinct) * 4 < len(codes):
+        order = stable_order(dense_ranks(distinct)[codes])
+    else:  # fewer bits sort sooner
+        order = stable_order(where >> SPREAD_BITS if placement.spread == placement.token else where)
+    return arrange(table, starts, order), np.repeat(where[order], np.diff(starts)[order])
 
 
 def sizes_by_position(table: pa.Table, where: Int64s) -> tuple[Int64s, Int64s]:

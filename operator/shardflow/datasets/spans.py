@@ -1,12 +1,14 @@
 """Cutting the ring into ranges of about one partition each."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from shardflow.datasets.tokens import FIRST_POSITION, LAST_POSITION, SPREAD_BITS, Int64s
+
+_HALVINGS = 8
 
 
 class Span(NamedTuple):
@@ -25,12 +27,14 @@ class Span(NamedTuple):
 
 
 WHOLE_RING = Span(FIRST_POSITION, LAST_POSITION)
+SLACK = 1.5
+"""How far a partition may outgrow its size: where cutting it would divide a token, or follow every append."""
 
 
 def cut(span: Span, positions: Int64s, sizes: Int64s, limit: int) -> list[Span]:
-    """Spans that tile `span`, each with at most `limit` of the `sizes` at the sorted `positions`.
+    """Spans that tile `span`, with like shares of the `sizes` at the sorted `positions`, each at most `limit`.
 
-    A cut falls inside a token only when that token is over the limit, and a key over the limit gets a span of its own.
+    A token stays whole up to SLACK times the limit, and a key over the limit gets a span of its own.
     """
     inside = span.within(positions)
     cuts = _cuts(positions[inside], sizes[inside], limit, SPREAD_BITS)
@@ -43,8 +47,8 @@ def _cuts(positions: Int64s, sizes: Int64s, limit: int, bits: int) -> Iterator[i
         return
     units, firsts = np.unique(positions >> bits, return_index=True)
     totals = np.add.reduceat(sizes, firsts)
-    for first, end in pack(totals, limit):
-        unit, oversized = int(units[first]), totals[first] > limit
+    for first, end in _pack_evenly(totals, limit):
+        unit, oversized = int(units[first]), totals[first] > limit * (SLACK if bits else 1)
         if first or oversized:
             yield unit << bits
         if oversized:
@@ -52,6 +56,19 @@ def _cuts(positions: Int64s, sizes: Int64s, limit: int, bits: int) -> Iterator[i
             if bits:
                 rows = slice(firsts[first], firsts[end] if end < len(firsts) else None)
                 yield from _cuts(positions[rows], sizes[rows], limit, 0)
+
+
+def _pack_evenly(sizes: Int64s, limit: int) -> list[tuple[int, int]]:
+    """As few ranges as `pack` gives, under about the lowest limit that allows it, so that the last is no sliver."""
+    best, too_low = list(pack(sizes, limit)), 0
+    for _ in range(_HALVINGS):
+        middle = (too_low + limit) // 2
+        ranges = list(islice(pack(sizes, middle), len(best) + 1))
+        if len(ranges) == len(best):
+            best, limit = ranges, middle
+        else:
+            too_low = middle
+    return best
 
 
 def pack(sizes: Sequence[int] | Int64s, limit: int) -> Iterator[tuple[int, int]]:
