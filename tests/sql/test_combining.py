@@ -6,21 +6,24 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
-from tests.sql.partitions import VALUES, tables
+from tests.sql.partitions import VALUES, schemas, tables
 
 from shardflow.sql.queries import Split, execute, prepare
 
 BY_K = Split(("t",), ("k",), is_scattered=True)
 T = tables(5000, keys=300)["t"]
+WHOLE = {"dim": tables(10)["dim"]}
 
 
 def combiner_of(sql, table=T):
-    query = pickle.loads(pickle.dumps(prepare(sql, {"t": table.schema}, VALUES, BY_K)))
+    query = pickle.loads(pickle.dumps(prepare(sql, schemas({"t": table, **WHOLE}), VALUES, BY_K)))
     return query, query.combiner
 
 
 def combined(combiner, pieces):
-    partial = [execute(combiner.partial, {"t": rows.select(combiner.partial.columns["t"])}, VALUES) for rows in pieces]
+    partial = [
+        execute(combiner.partial, {"t": rows.select(combiner.partial.columns["t"]), **WHOLE}, VALUES) for rows in pieces
+    ]
     return execute(combiner.final, {"t": pa.concat_tables(partial)}, VALUES)
 
 
@@ -37,12 +40,25 @@ def combined(combiner, pieces):
         "SELECT k, sum(f), avg(f), sum(x), avg(f * 1e-9), sum(f::FLOAT), sum(f * 1e17) FROM t GROUP BY ALL",
         "SELECT k, round(avg(f) FILTER (x > $limit), 3) AS f FROM t GROUP BY k HAVING sum(f) > 0 ORDER BY sum(f * 2)",
         "SELECT k, avg(x) FROM t WHERE x < 0 GROUP BY ALL",
+        "SELECT k, g + 1 AS h, 'all' AS tag, sum(x) FROM t GROUP BY ALL",
+        "SELECT k, x % 2 AS x, count(*) FROM t GROUP BY ALL ORDER BY x DESC",
+        "SELECT k, x % 2 AS x, count(*) FROM t GROUP BY k, x",
+        "SELECT k, x % 2 AS h, t.x % 2 + 1, sum(x) FROM t GROUP BY 1, h HAVING h > 0",
+        "SELECT k, -g AS g, count(*) FROM t GROUP BY k, g ORDER BY g",
+        "SELECT k, g, grouping(g), sum(x) FROM t GROUP BY k, ROLLUP (g)",
+        "SELECT k, count(DISTINCT x), sum(DISTINCT g) FILTER (s = 'b'), count(*), avg(f) FROM t GROUP BY k",
+        "SELECT k, x, count(DISTINCT x), median(DISTINCT g + k) FROM t GROUP BY k, x",
+        "SELECT k, g, sum(x) FROM t GROUP BY k, g QUALIFY rank() OVER (PARTITION BY k ORDER BY count(*)) = 1",
+        "SELECT t.k, d.label, sum(f * rate) FROM t LEFT JOIN dim AS d ON x = id GROUP BY k, label",
+        "SELECT k, count(*) FROM t WHERE x IN (SELECT max(id) FROM dim GROUP BY label) GROUP BY k",
+        "WITH w AS (SELECT k, unnest(string_split(s, ' ')) AS word FROM t) SELECT word, count(*) FROM w GROUP BY k, 1",
+        "SELECT k, sum(x) FROM (SELECT * FROM t UNION ALL SELECT * FROM t WHERE g = 1) GROUP BY k",
     ],
 )
 def test_two_steps_give_exactly_the_result_of_one(sql):
     query, combiner = combiner_of(sql)
     for pieces in [T], [T[:1], T[:0], T[1:3000], T[3000:]], [T[2500:], T[:2500]]:
-        assert combined(combiner, pieces) == execute(query, {"t": T}, VALUES)
+        assert combined(combiner, pieces) == execute(query, {"t": T, **WHOLE}, VALUES)
 
 
 def test_a_float_sum_in_having_reads_the_column_and_not_an_alias():
@@ -124,11 +140,16 @@ def test_a_partial_sum_may_pass_64_bits():
         "SELECT k, median(k), count(*) FROM t GROUP BY k",
         "SELECT k, sum(x), sum(t.x), sum(t.x::BIGINT), wavg(k, k) FROM t GROUP BY k",
         "SELECT k, median(x) FROM t GROUP BY k",
-        "SELECT k, count(DISTINCT x) FROM t GROUP BY k",
+        "SELECT k, list(DISTINCT x) FROM t GROUP BY k",
         "SELECT k, avg(f::DECIMAL(12, 3)) FROM t GROUP BY k",
         "SELECT k, wavg(k, k) FROM t GROUP BY k",
-        "SELECT k, sum(x) FROM t GROUP BY k, ROLLUP (g)",
-        "SELECT k, g + 1 AS h, sum(x) FROM t GROUP BY ALL",
+        "SELECT k, -g AS g, count(*) FROM t GROUP BY k, g HAVING g > 0",
+        "SELECT k, list_transform([1, 2], lambda g: g + 1) FROM t GROUP BY k, g",
+        "SELECT k, t::VARCHAR FROM t GROUP BY k, g, x, f, s",
+        "SELECT k, s::ENUM('b c', 'c d e', 'b', 'a', 'A') AS e FROM t GROUP BY ALL ORDER BY e",
+        "SELECT k, count(*) FROM (SELECT DISTINCT k, x FROM t) GROUP BY k",
+        "SELECT k, count(*) FROM t AS a JOIN t AS b USING (k, f) GROUP BY k",
+        "SELECT k, sum(r) FROM (SELECT k, rank() OVER (PARTITION BY k ORDER BY x) AS r FROM t) GROUP BY k",
         "SELECT k, k + 1 AS j, sum(x) FROM t WHERE j > 2 GROUP BY k",
         "SELECT k, sum(n) FROM (SELECT k, count(*) AS n FROM t GROUP BY k, g) GROUP BY k",
     ],

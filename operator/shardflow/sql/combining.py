@@ -12,35 +12,48 @@ from typing import Any
 import pyarrow as pa
 
 from shardflow.errors import InputError
-from shardflow.planning.sqlcheck.decomposition import MERGED_BY, merges_only_partials, plain_groups, take_apart
+from shardflow.planning.sqlcheck.boundary import result_keys
+from shardflow.planning.sqlcheck.decomposition import (
+    MERGED_BY,
+    Inseparable,
+    Steps,
+    merges_only_partials,
+    rows_grouped,
+    take_apart,
+)
 from shardflow.planning.sqlcheck.exact_sums import gathered
 from shardflow.planning.sqlcheck.keys import Split
-from shardflow.planning.sqlcheck.tree import Node, become, quoted
+from shardflow.planning.sqlcheck.tree import become, quoted
 from shardflow.sql.binding import Catalog
-from shardflow.sql.model import Combiner
+from shardflow.sql.column_types import sql_types
+from shardflow.sql.model import Combiner, Query
 from shardflow.sql.preparing import compile_tree, with_exact_sums
 from shardflow.sql.syntax import parse, statement
 
 # Wide enough that no partial sum overflows unless the total does.
 _PARTIAL_SUM = "DECIMAL(38, 0)"
+# No query names it, so the boundary check accepts only what treats every row on its own.
+_KEY_OF_EACH_ROW = "\0"
 
 
 def find_combiner(
-    sql: str, schema: pa.Schema, values: Mapping[str, Any], split: Split, result: pa.Schema
+    sql: str, schemas: Mapping[str, pa.Schema], values: Mapping[str, Any], split: Split, result: pa.Schema
 ) -> Combiner | None:
     (name,) = split.over
     try:
         with statement(sql, values, parse) as parsed:
-            catalog = Catalog(parsed.cursor, {name: schema}, ())
+            catalog = Catalog(parsed.cursor, schemas, ())
             final, bound = with_exact_sums(parsed.tree, catalog.bind(parsed.tree), catalog)
-            if (groups := plain_groups(final, bound.plan)) is None:
-                return None
-            first = compile_tree(_taken_out(final, groups, catalog), catalog, None)
+            template = parse(parsed.cursor, f'SELECT * FROM {quoted(name)} AS "partial rows"')
+            rows = catalog.bind(rows_grouped(final, bound.plan, *template["select_list"]))
+            result_keys(rows.plan, Split(split.over, (_KEY_OF_EACH_ROW,)))
+            steps = take_apart(final, rows.names, split.keys, template["from_table"])
+            first = _finished(steps, catalog)
             partials = Catalog(parsed.cursor, {name: first.schema}, ())
-            if not merges_only_partials(partials.bind(final).plan):
+            if not merges_only_partials(partials.bind(final).plan, steps):
                 return None
             second = compile_tree(final, partials, split)
-    except InputError:  # such as a WHERE that names an alias, which the partial step does not have
+    except (Inseparable, InputError):  # such as a WHERE that names an alias, which the partial step does not have
         return None
     if second.schema.types != result.types:
         return None
@@ -49,19 +62,22 @@ def find_combiner(
     )
 
 
-def _taken_out(final: Node, groups: list[str], catalog: Catalog) -> Node:
-    """The partial step. `final` is left to merge its results."""
-    partial, merges = take_apart(final, groups)
-    bound = catalog.bind(partial)
+def _finished(steps: Steps, catalog: Catalog) -> Query:
+    """The partial step. The final one is left to merge its results."""
+    bound = catalog.bind(steps.partial)
     types = dict(zip(bound.names, map(str, bound.types), strict=True))
     expression = cache(catalog.expression)
-    for aggregate, function, columns in merges:
+    for aggregate, function, columns in steps.merges:
         merged = _merge(function, [quoted(column) for column in columns], types[columns[0]])
         become(aggregate, deepcopy(expression(merged)))
-    for item in partial["select_list"]:
-        if item["alias"] and types[item["alias"]] == "HUGEINT":
+    for item in steps.partial["select_list"][len(steps.groups) :]:
+        if types[item["alias"]] == "HUGEINT":
             become(item, expression(f"NULL::{_PARTIAL_SUM}") | {"child": item | {"alias": ""}})
-    return partial
+    first = compile_tree(steps.partial, catalog, None)
+    stored = sql_types(tuple(first.schema.field(group).type for group in steps.groups))
+    if stored != [types[group] for group in steps.groups]:
+        raise Inseparable
+    return first
 
 
 def _merge(function: str, columns: list[str], partial_type: str) -> str:

@@ -59,7 +59,7 @@ def set_parameters(cursor: Cursor, names: Iterable[str], values: Mapping[str, An
 
 def register(cursor: Cursor, name: str, table: pa.Table) -> None:
     """Makes a view of a table, which for DuckDB must have a column even if only its rows are counted."""
-    cursor.register(name, _Stream(table if table.num_columns else pa.table({"nothing": pa.nulls(table.num_rows)})))
+    cursor.register(name, table if table.num_columns else pa.table({"nothing": pa.nulls(table.num_rows)}))
 
 
 def cleaned(message: str) -> str:
@@ -73,19 +73,6 @@ def restored(text: str) -> str:
     """Text in which parameters look as the user wrote them."""
     pattern = r"getvariable\('parameter_((?:[0-9a-f]{2})+)'\)"
     return re.sub(pattern, lambda found: "$" + bytes.fromhex(found[1]).decode(errors="replace"), text)
-
-
-class _Stream:
-    """Hides that a table is PyArrow's, to which DuckDB would hand filters that it evaluates by other rules."""
-
-    def __init__(self, table: pa.Table) -> None:
-        self._table = table
-
-    def __arrow_c_schema__(self) -> object:
-        return self._table.schema.__arrow_c_schema__()
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._table.__arrow_c_stream__(requested_schema)
 
 
 def connect_ahead() -> None:

@@ -18,6 +18,7 @@ class ParquetFiles:
     paths: tuple[Path, ...]
     schema: pa.Schema
     sort_by: tuple[str, ...] = ()  # if set, the right order is a stable sort of the files' rows by these columns
+    constants: Mapping[str, str] = field(default_factory=dict)  # columns with one value in all rows, as text
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ def prepare(
 ) -> Query:
     """Checks a query and works out its result. `open_inputs` are empty, and have whatever columns it asks for."""
     query = compile_query(sql, inputs, values, split, *open_inputs)
-    if not split or len(split.over) > 1 or split.over[0] in open_inputs or query.order_sensitive:
+    if not split or len(split.over) > 1 or open_inputs or query.order_sensitive or not query.deterministic:
         return query
     used = {name: values[name] for name in query.parameters}
-    return replace(query, find_combiner=partial(find_combiner, sql, inputs[split.over[0]], used, split, query.schema))
+    return replace(query, find_combiner=partial(find_combiner, sql, dict(inputs), used, split, query.schema))

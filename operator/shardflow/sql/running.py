@@ -69,8 +69,12 @@ def _source(cursor: Cursor, query: Query, name: str, data: Rows, place: str = ""
         )
         return f"(({') UNION ALL ('.join(parts)})) AS nested({', '.join(map(quoted, inner.schema.names))})"
     if isinstance(data, ParquetFiles) and data.paths:
-        paths = ", ".join("'" + glob.escape(str(path.absolute())).replace("'", "''") + "'" for path in data.paths)
+        paths = ", ".join(_literal(glob.escape(str(path.absolute()))) for path in data.paths)
         files = f"read_parquet([{paths}], hive_partitioning = false)"
+        # Grouping by a constant is three times as fast. But a float sum that has an order would multiply it.
+        if data.constants and not query.order_sensitive:
+            known = ", ".join(f"{_literal(value)} AS {quoted(name)}" for name, value in data.constants.items())
+            return f"(SELECT * REPLACE ({known}) FROM {files})"
         if not _needs_sorting(query, name, data.sort_by):
             return files
         return f"(FROM {files} ORDER BY {', '.join(map(quoted, data.sort_by))}, row_number() OVER ())"
@@ -78,6 +82,10 @@ def _source(cursor: Cursor, query: Query, name: str, data: Rows, place: str = ""
     view = f"{place}rows of {name}"
     register(cursor, view, table.select(query.columns[name]))
     return quoted(view)
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
 
 
 def _needs_sorting(query: Query, name: str, sort_by: tuple[str, ...]) -> bool:

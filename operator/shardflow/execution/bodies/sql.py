@@ -1,6 +1,6 @@
 """SQL bodies: one query per partition, on the Parquet files themselves wherever they can be scanned as they are."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,7 @@ from shardflow.sql.queries import ParquetFiles, Query, Rows, Subqueries, execute
 from shardflow.store.cache import Scratch
 
 ROW = "_row"
+_EXACT_BOUNDS = (pa.string(), pa.int64(), pa.int32())
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,10 @@ class QueryCall:
                 return Subqueries(calls[0].query, tuple(c._inputs(scratch, values) for c in calls), calls[0].values)
             if all(piece.key for piece in feed.pieces):
                 paths = tuple(scratch.fetch(piece.key) for piece in feed.pieces)
-                if all(set(feed.schema) <= set(pq.read_schema(path)) for path in paths):
+                files = [pq.read_metadata(path) for path in paths]
+                if all(set(feed.schema) <= set(file.schema.to_arrow_schema()) for file in files):
                     scratch.count_input(feed.rows, feed.size)
-                    return ParquetFiles(paths, feed.schema, feed.sort_by)
+                    return ParquetFiles(paths, feed.schema, feed.sort_by, _constant_keys(feed, files))
         is_split = self.query.split and name in self.query.split.over
         return numbered(feed.load(scratch), columns, self.keys if is_split else ())
 
@@ -66,6 +68,25 @@ class QueryCall:
         keeps_order = self.query.row_wise and inner.query.row_wise and len(feed.pieces) == 1 and not feed.sort_by
         clashes = any(repr(values.get(own, value)) != repr(value) for own, value in inner.values.items())
         return bool(inner.query.inner_text) and (keeps_order or not self.query.order_sensitive) and not clashes
+
+
+def _constant_keys(feed: Feed, files: Sequence[pq.FileMetaData]) -> dict[str, str]:
+    """A large key fills whole files, whose statistics then say what its columns hold."""
+    keys = [key.name for key in feed.schema if key.name in feed.keys and key.type in _EXACT_BOUNDS]
+    found = {key: {value for file in files for value in _only_values(file, key)} for key in keys}
+    return {key: str(only) for key, (only, *others) in found.items() if only is not None and not others}
+
+
+def _only_values(file: pq.FileMetaData, name: str) -> Iterator[str | int | None]:
+    """For each row group, the value that all of its rows have, or None."""
+    places = [n for n in range(file.num_columns) if file.schema.column(n).path == name]  # a.b may also be a field
+    if len(places) != 1 or not file.num_row_groups:
+        yield None
+        return
+    for group in range(file.num_row_groups):
+        known = file.row_group(group).column(places[0]).statistics
+        has_bounds = known is not None and known.has_min_max and known.null_count == 0
+        yield known.min if has_bounds and known.min == known.max else None
 
 
 def numbered(rows: pa.Table, columns: Sequence[str], group_keys: Sequence[str]) -> pa.Table:

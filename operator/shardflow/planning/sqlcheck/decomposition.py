@@ -1,10 +1,12 @@
-"""Recognises a single GROUP BY of aggregates whose partial results merge exactly, and takes it apart."""
+"""Takes a GROUP BY apart: into one that runs on any share of the rows, and one that merges those results exactly."""
 
+from collections import Counter
+from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import dataclass, field
 
-from shardflow.planning.sqlcheck.operators import operators
 from shardflow.planning.sqlcheck.order import is_order_free
-from shardflow.planning.sqlcheck.tree import Node, call, column, essence, function_name, kind, walk
+from shardflow.planning.sqlcheck.tree import Node, arguments, become, call, column, essence, function_name, kind, walk
 
 MERGED_BY = {
     **dict.fromkeys(("count", "count_star", "count_if", "countif", "sum", "avg"), "sum"),
@@ -12,68 +14,190 @@ MERGED_BY = {
 }
 _AGGREGATE = "AGGREGATE_AND_GROUP_BY"
 _PARTIAL = "partial "
+_BY_ALL = "FORCE_AGGREGATES"
+_AFTER_GROUPING = ("select_list", "group_expressions", "having", "qualify", "modifiers")
 # These come back from Arrow as another type, which may sort differently.
 _CHANGED_BY_ARROW = {"ENUM", "UUID", "HUGEINT", "UHUGEINT", "BIGNUM", "BIT", "TIME WITH TIME ZONE", "VARIANT"}
 
 
-def plain_groups(tree: Node, plan: Node) -> list[str] | None:
-    """The columns that a query groups by, if it can be taken apart."""
-    found = operators(plan)
-    kinds = [kind(operator) for operator in found if kind(operator) not in ("PROJECTION", "FILTER", "ORDER_BY")]
-    if kinds != [_AGGREGATE, "GET"] or not _reads_one_table_by_name(tree):
-        return None
-    aggregate = next(operator for operator in found if kind(operator) == kinds[0])
-    calls, scan = aggregate.get("expressions", []), found[-1]
-    if len(aggregate["grouping_sets"]) > 1 or any(kind(group) != "BOUND_REF" for group in aggregate["groups"]):
-        return None
-    if not all(map(_merges_exactly, calls)):
-        return None
-    return list(dict.fromkeys(_column_read(scan, group) for group in aggregate["groups"]))
+class Inseparable(Exception):
+    """The query cannot be taken apart, or not for certain."""
 
 
-def merges_only_partials(plan: Node) -> bool:
+@dataclass(frozen=True)
+class Steps:
+    partial: Node
+    groups: list[str]
+    """The partial step's columns that are not aggregates."""
+    merges: list[tuple[Node, str, list[str]]]
+    """Each aggregate that is yet to be replaced in the final step, with its function and its partial columns."""
+
+
+def rows_grouped(tree: Node, plan: Node, everything: Node) -> Node:
+    """The query for the rows that `tree` aggregates. `everything` is the expression `*`."""
+    if kind(tree) != "SELECT_NODE" or not (tree["group_expressions"] or _groups_by_all(tree)):
+        raise Inseparable
+    after = [tree[clause] for clause in _AFTER_GROUPING]
+    if any(node.get("class") in ("STAR", "POSITIONAL_REFERENCE", "COLLATE", "SUBQUERY") for node in walk(after)):
+        raise Inseparable
+    if not all(map(_merges_exactly, _last_aggregate(plan).get("expressions", []))):
+        raise Inseparable
+    return _selecting(tree, [everything], "STANDARD_HANDLING")
+
+
+def take_apart(tree: Node, names: Sequence[str], keys: Sequence[str], partials: Node) -> Steps:
+    """Makes `tree` the final step, which reads the table `partials`. `names` are the columns of `rows_grouped`."""
+    cut = _Cut(Counter(map(str.lower, names)), _tables(tree["from_table"]))
+    groups = [group for group in _groups(tree, cut.names) if _mentions(group)]
+    for key in keys:
+        holders = [group for group in groups if group.get("column_names", [""])[-1].lower() == key.lower()]
+        if len({cut.identity(group) for group in holders}) != 1 or key.lower() not in cut.names:
+            raise Inseparable
+        cut.add(cut.groups, holders[0], key)
+    for group in groups:
+        cut.add(cut.groups, group)
+    # Only here can an alias win over a column of the same name.
+    aliases = {item["alias"].lower() for item in tree["select_list"] if _renames(item)}
+    orders = [term["expression"] for clause in tree["modifiers"] for term in clause.get("orders", [])]
+    others = [clause for clause in tree["modifiers"] if "orders" not in clause]
+    cut.refer([tree["select_list"], tree["group_expressions"]], set())
+    cut.refer([tree["having"], tree["qualify"], others, [e for e in orders if _bare_name(e) not in aliases]], aliases)
+    grouped = [*cut.groups.values(), *cut.distinct.values()]
+    partial = _selecting(tree, [*grouped, *cut.aggregates.values()], _BY_ALL)
+    tree.update(from_table=partials, where_clause=None, cte_map={"map": []})
+    for place, item in enumerate(tree["select_list"]):
+        if not item["alias"] and _bare_name(item) not in map(str.lower, keys):
+            item["alias"] = f"{_PARTIAL}result {place}"  # two items may have become the same
+    return Steps(partial, [group["alias"] for group in grouped], cut.merges)
+
+
+def merges_only_partials(plan: Node, steps: Steps) -> bool:
     """False if an aggregate was left as it stood, as one inside a macro is: it would count groups in place of rows."""
-    found = operators(plan)
-    aggregate = next(operator for operator in found if kind(operator) == _AGGREGATE)
-    return all(
-        any(kind(node) == "BOUND_REF" and _column_read(found[-1], node).startswith(_PARTIAL) for node in walk(call))
-        for call in aggregate.get("expressions", [])
+    aggregate = _last_aggregate(plan)
+    scan = aggregate["children"][0]
+
+    def reads_a_partial_aggregate(node: Node) -> bool:
+        name = scan["names"][scan["column_indexes"][node["index"]]["index"]] if kind(node) == "BOUND_REF" else None
+        return name is not None and name not in steps.groups
+
+    return kind(scan) == "GET" and all(
+        each["aggregate_type"] == "DISTINCT" or any(map(reads_a_partial_aggregate, walk(each)))
+        for each in aggregate.get("expressions", [])
     )
 
 
-def _column_read(scan: Node, reference: Node) -> str:
-    return str(scan["names"][scan["column_indexes"][reference["index"]]["index"]])
+@dataclass
+class _Cut:
+    """The partial step's columns, by the identities of their expressions."""
+
+    names: Counter[str]
+    tables: set[str]
+    groups: dict[str, Node] = field(default_factory=dict)
+    distinct: dict[str, Node] = field(default_factory=dict)
+    """What DISTINCT aggregates read. They see no difference if equal rows arrive only once."""
+    aggregates: dict[str, Node] = field(default_factory=dict)
+    merges: list[tuple[Node, str, list[str]]] = field(default_factory=list)
+
+    def identity(self, expression: Node) -> str:
+        return str(essence(expression, self._unqualified))
+
+    def _unqualified(self, path: list[str]) -> list[str]:
+        """`t.x` is `x`, if `t` can only be a table and no other has an `x`."""
+        is_qualified = len(path) > 1 and path[0] in self.tables and path[0] not in self.names
+        return path[1:] if is_qualified and self.names[path[1]] == 1 else path
+
+    def add(self, columns: dict[str, Node], expression: Node, name: str = "") -> str:
+        name = name or f"{_PARTIAL}{len(self.groups) + len(self.distinct) + len(self.aggregates)}"
+        return str(columns.setdefault(self.identity(expression), deepcopy(expression) | {"alias": name})["alias"])
+
+    def refer(self, clauses: list[object], shadowed: set[str]) -> None:
+        """Has the clauses read partial columns. A `shadowed` name might not mean the column that has it."""
+        for node in walk(clauses, lambda node: not _is_aggregate(node)):
+            if "class" not in node:
+                continue
+            if _is_aggregate(node):
+                self._refer_aggregate(node)
+            elif self.identity(node) in self.groups and not _mentions(node) & shadowed:
+                become(node, column(self.groups[self.identity(node)]["alias"]))
+            elif self._names_a_column(node):
+                raise Inseparable
+
+    def _names_a_column(self, node: Node) -> bool:
+        if node["class"] == "LAMBDA":
+            return bool(_mentions(node["lhs"]) & {*self.names, *self.tables})
+        path = node.get("column_names") or node.get("qualified_name", {}).get("path", [])[:-1]  # as in x.upper()
+        return any(part.lower() in self.names for part in path)
+
+    def _refer_aggregate(self, aggregate: Node) -> None:
+        if len(aggregate["qualified_name"]["path"]) > 1 or aggregate["order_bys"]["orders"]:
+            raise Inseparable
+        if aggregate["distinct"]:
+            for read in filter(_mentions, [*arguments(aggregate), aggregate["filter"]]):
+                become(read, column(self.add(self.distinct, read)))
+            return
+        function, given = function_name(aggregate), {part: aggregate[part] for part in ("arguments", "filter")}
+        functions = ("sum", "count") if function == "avg" else (function,)
+        self.merges.append((aggregate, function, [self.add(self.aggregates, call(f) | given) for f in functions]))
 
 
-def take_apart(tree: Node, groups: list[str]) -> tuple[Node, list[tuple[Node, str, list[str]]]]:
-    """The partial query, and each aggregate of `tree` with its function and the partial columns that replace it."""
-    parts: dict[str, Node] = {}
-    merges = []
-    for aggregate in _aggregates(tree):
-        function, names = function_name(aggregate), []
-        for name in ("sum", "count") if function == "avg" else (function,):
-            part = call(name) | {"arguments": deepcopy(aggregate["arguments"]), "filter": deepcopy(aggregate["filter"])}
-            names.append(parts.setdefault(str(essence(part)), part | {"alias": f"{_PARTIAL}{len(parts)}"})["alias"])
-        merges.append((aggregate, function, names))
-    selected = [*map(column, groups), *parts.values()]
-    grouping = {"group_expressions": [], "group_sets": [], "aggregate_handling": "FORCE_AGGREGATES"}
-    partial = deepcopy(tree) | grouping | {"select_list": selected, "having": None, "modifiers": []}
-    tree["where_clause"] = None
-    return partial, merges
+def _selecting(tree: Node, items: list[Node], handling: str) -> Node:
+    """Another query on the same FROM and WHERE."""
+    dropped: Node = {"group_expressions": [], "group_sets": [], "having": None, "qualify": None, "modifiers": []}
+    return tree | dropped | {"select_list": items, "aggregate_handling": handling}
 
 
-def _aggregates(tree: Node) -> list[Node]:
-    return [node for node in walk(tree) if node.get("class") == "FUNCTION" and function_name(node) in MERGED_BY]
+def _tables(source: Node) -> set[str]:
+    if kind(source) == "JOIN":
+        return _tables(source["left"]) | _tables(source["right"])
+    return {(source["alias"] or source.get("table_name", "")).lower()}
 
 
-def _reads_one_table_by_name(tree: Node) -> bool:
-    table = tree.get("from_table", {})
-    by_place = any(node.get("class") in ("STAR", "POSITIONAL_REFERENCE", "COLLATE") for node in walk(tree))
-    return kind(table) == "BASE_TABLE" and not (table["column_name_alias"] or tree["cte_map"]["map"] or by_place)
+def _groups(tree: Node, names: Counter[str]) -> list[Node]:
+    items = tree["select_list"]
+    if _groups_by_all(tree):
+        return [item for item in items if not any(map(_is_aggregate, walk(item)))]
+    by_alias = {item["alias"].lower(): item for item in items if item["alias"].lower() not in names}
+    return [
+        items[int(term["literal"]["text"]) - 1]
+        if term.get("literal", {}).get("kind") == "INTEGER"
+        else by_alias.get(_bare_name(term), term)
+        for term in tree["group_expressions"]
+    ]
+
+
+def _groups_by_all(tree: Node) -> bool:
+    return bool(tree["aggregate_handling"] == _BY_ALL)
+
+
+def _is_aggregate(node: Node) -> bool:
+    return node.get("class") == "FUNCTION" and (node["distinct"] or function_name(node) in MERGED_BY)
+
+
+def _mentions(expression: Node | None) -> set[str]:
+    return {node["column_names"][0].lower() for node in walk(expression) if "column_names" in node}
+
+
+def _bare_name(expression: Node) -> str | None:
+    path = expression.get("column_names", [])
+    return path[0].lower() if len(path) == 1 else None
+
+
+def _renames(item: Node) -> bool:
+    return bool(item["alias"]) and item["alias"].lower() != _bare_name(item)
+
+
+def _last_aggregate(plan: Node) -> Node:
+    while kind(plan) != _AGGREGATE:
+        if not plan.get("children"):
+            raise Inseparable
+        plan = plan["children"][-1]  # a CTE's first child defines it
+    return plan
 
 
 def _merges_exactly(aggregate: Node) -> bool:
-    if function_name(aggregate) == "avg" and aggregate["arguments"][0]["id"] not in ("INTEGER", "BIGINT"):
-        return False
-    changes = any(node.get("id") in _CHANGED_BY_ARROW for node in walk(aggregate.get("arguments")))
-    return is_order_free(aggregate) and aggregate["aggregate_type"] != "DISTINCT" and not changes
+    if aggregate["aggregate_type"] != "DISTINCT":
+        if function_name(aggregate) == "avg" and aggregate["arguments"][0]["id"] not in ("INTEGER", "BIGINT"):
+            return False
+        if any(node.get("id") in _CHANGED_BY_ARROW for node in walk(aggregate.get("arguments"))):
+            return False
+    return is_order_free(aggregate)

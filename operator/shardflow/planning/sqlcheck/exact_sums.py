@@ -14,7 +14,7 @@ from shardflow.planning.sqlcheck.tree import Node, arguments, become, constant, 
 
 _FIRST_MARK = 7_000_000_000_000
 _AGGREGATES = ("sum", "count", "list")
-# The formula repeats its argument some twenty times, so past this many nodes it takes seconds to bind.
+# The formula repeats its argument nine times, so past this many nodes it takes seconds to bind.
 _MOST_NODES = 2500
 _NODES_PER_SUM = 40
 
@@ -44,13 +44,20 @@ def gathered(value: str, condition: str, then: Callable[[str], str] = str) -> st
 
 
 def _total(x: str) -> str:
-    high, low = f"sum({_high(x)})", f"sum({_low(x)})"
-    missed = gathered(x, f"abs({x}) NOT BETWEEN {_power(-21)} AND {_power(50)} AND {x} <> 0", _missed)
+    """The low part is added in halves, and the rare values are picked by a CASE, because DuckDB does both faster."""
+    is_rare = f"CASE WHEN abs({x}) NOT BETWEEN {_power(-21)} AND {_power(50)} AND {x} <> 0 THEN true END"
+    parts = {
+        "high": f"sum({_high(x)})",
+        "low": f"sum({_low(x)} >> 31) * {1 << 31} + sum({_low(x)} & {(1 << 31) - 1})",
+        "missed": f"list_aggregate(list_sort({gathered(x, is_rare, _missed)}), 'sum')",
+    }
+    packed = ", ".join(f"{name} := {part}" for name, part in parts.items())
+    high, low, missed = (f"struct_extract(shardflow_sum, '{name}')" for name in parts)
     return f"""
-        CASE WHEN {high} IS NULL THEN list_aggregate(list_sort({missed}), 'sum') ELSE
+        list_transform([struct_pack({packed})], lambda shardflow_sum: CASE WHEN {high} IS NULL THEN {missed} ELSE
             CASE WHEN abs({high}) < {1 << 63} THEN ({high} * {1 << 62} + {low})::DOUBLE * {_power(-74)}
                  ELSE ({high} + {low} // {1 << 62})::DOUBLE * {_power(-12)} END
-            + coalesce(list_aggregate(list_sort({missed}), 'sum'), 0) END"""
+            + coalesce({missed}, 0) END)[1]"""
 
 
 def sum_floats_exactly(tree: Node, plan_of: Callable[[Node], Node], parse: Callable[[str], Node]) -> None:

@@ -46,15 +46,15 @@ def function_name(node: Node) -> str:
     return name.lower() if isinstance(name, str) else ""
 
 
-def essence(tree: Any) -> Any:
+def essence(tree: Any, shortened: Callable[[list[str]], list[str]] = list) -> Any:
     """An expression without what differs between two mentions of it."""
     if isinstance(tree, list):
-        return [essence(item) for item in tree]
+        return [essence(item, shortened) for item in tree]
     if not isinstance(tree, dict):
         return tree
     if tree.get("class") == "COLUMN_REF":
-        return [name.lower() for name in tree["column_names"]]
-    return {name: essence(value) for name, value in tree.items() if name not in _INCIDENTAL}
+        return shortened([name.lower() for name in tree["column_names"]])
+    return {name: essence(value, shortened) for name, value in tree.items() if name not in _INCIDENTAL}
 
 
 def become(node: Node, replacement: Node) -> None:
