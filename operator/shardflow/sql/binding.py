@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Mapping
-from copy import deepcopy
 from dataclasses import dataclass
 from itertools import product
 
@@ -13,7 +12,7 @@ from duckdb.sqltypes import DuckDBPyType
 from shardflow.errors import InputError, suggest
 from shardflow.planning.sqlcheck.effects import FILE_TABLE, reads_file, refuse_system_tables
 from shardflow.planning.sqlcheck.scopes import NUMBERED
-from shardflow.planning.sqlcheck.tree import ROW, BoundaryError, Node, function_name, kind, quoted, walk
+from shardflow.planning.sqlcheck.tree import ROW, BoundaryError, Node, copied, function_name, kind, quoted, walk
 from shardflow.sql.column_types import sql_types
 from shardflow.sql.connection import Cursor, cleaned, restored
 from shardflow.sql.syntax import bound_plan, parse, render
@@ -107,7 +106,7 @@ class Catalog:
         """The query with a stand-in for each file it reads, if any: DuckDB shows no plan for most readers."""
         if not any(map(reads_file, walk(tree))):
             return None
-        tree = deepcopy(tree)
+        tree = copied(tree)
         defined = {*self.inputs, *(entry["key"].lower() for node in walk(tree) for entry in node.get("map", []))}
         for number, file in enumerate(list(filter(reads_file, walk(tree)))):
             if file.get("table_name", "").lower().removesuffix(NUMBERED) not in defined:

@@ -4,7 +4,6 @@ Only exact aggregates qualify: any rounding would depend on where the partitions
 """
 
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -23,7 +22,7 @@ from shardflow.planning.sqlcheck.decomposition import (
 )
 from shardflow.planning.sqlcheck.exact_sums import gathered
 from shardflow.planning.sqlcheck.keys import Split
-from shardflow.planning.sqlcheck.tree import become, quoted
+from shardflow.planning.sqlcheck.tree import become, copied, quoted
 from shardflow.sql.binding import Catalog
 from shardflow.sql.column_types import sql_types
 from shardflow.sql.model import Combiner, Query
@@ -69,7 +68,7 @@ def _finished(steps: Steps, catalog: Catalog) -> Query:
     expression = cache(catalog.expression)
     for aggregate, function, columns in steps.merges:
         merged = _merge(function, [quoted(column) for column in columns], types[columns[0]])
-        become(aggregate, deepcopy(expression(merged)))
+        become(aggregate, copied(expression(merged)))
     for item in steps.partial["select_list"][len(steps.groups) :]:
         if types[item["alias"]] == "HUGEINT":
             become(item, expression(f"NULL::{_PARTIAL_SUM}") | {"child": item | {"alias": ""}})

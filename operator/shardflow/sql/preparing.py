@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -19,7 +18,7 @@ from shardflow.planning.sqlcheck.operators import columns_read, operators
 from shardflow.planning.sqlcheck.order import SUMS, Order, study
 from shardflow.planning.sqlcheck.scopes import NUMBERED, expose_row
 from shardflow.planning.sqlcheck.ties import break_ties, order_fully, pin_unions
-from shardflow.planning.sqlcheck.tree import ROW, BoundaryError, Node, column, kind, modifier, quoted, walk
+from shardflow.planning.sqlcheck.tree import ROW, BoundaryError, Node, column, copied, kind, modifier, quoted, walk
 from shardflow.sql.binding import NULL_TYPE, PLACEHOLDER, Bound, Catalog
 from shardflow.sql.column_types import arrow_types, stored_type, survives_arrow
 from shardflow.sql.model import Query, Scan
@@ -134,7 +133,7 @@ def _operator_kinds(bound: Bound) -> set[str]:
 
 def _rewritten(tree: Node, bound: Bound, catalog: Catalog, rewrite: Callable[[Node], None]) -> tuple[Node, Bound]:
     """A rewriting only ever makes a query faster, so one that does not fit is dropped."""
-    rewritten = deepcopy(tree)
+    rewritten = copied(tree)
     unnamed = list(zip(_unnamed_columns(tree), _unnamed_columns(rewritten), strict=True))
     try:
         rewrite(rewritten)

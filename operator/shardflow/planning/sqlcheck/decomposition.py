@@ -2,11 +2,21 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import dataclass, field
 
 from shardflow.planning.sqlcheck.order import is_order_free
-from shardflow.planning.sqlcheck.tree import Node, arguments, become, call, column, essence, function_name, kind, walk
+from shardflow.planning.sqlcheck.tree import (
+    Node,
+    arguments,
+    become,
+    call,
+    column,
+    copied,
+    essence,
+    function_name,
+    kind,
+    walk,
+)
 
 MERGED_BY = {
     **dict.fromkeys(("count", "count_star", "count_if", "countif", "sum", "avg"), "sum"),
@@ -108,16 +118,17 @@ class _Cut:
 
     def add(self, columns: dict[str, Node], expression: Node, name: str = "") -> str:
         name = name or f"{_PARTIAL}{len(self.groups) + len(self.distinct) + len(self.aggregates)}"
-        return str(columns.setdefault(self.identity(expression), deepcopy(expression) | {"alias": name})["alias"])
+        return str(columns.setdefault(self.identity(expression), copied(expression) | {"alias": name})["alias"])
 
     def refer(self, clauses: list[object], shadowed: set[str]) -> None:
         """Has the clauses read partial columns. A `shadowed` name might not mean the column that has it."""
+        kinds = set(map(kind, self.groups.values()))
         for node in walk(clauses, lambda node: not _is_aggregate(node)):
             if "class" not in node:
                 continue
             if _is_aggregate(node):
                 self._refer_aggregate(node)
-            elif self.identity(node) in self.groups and not _mentions(node) & shadowed:
+            elif kind(node) in kinds and self.identity(node) in self.groups and not _mentions(node) & shadowed:
                 become(node, column(self.groups[self.identity(node)]["alias"]))
             elif self._names_a_column(node):
                 raise Inseparable

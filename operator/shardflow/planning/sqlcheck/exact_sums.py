@@ -5,12 +5,11 @@ small for the grid is kept in a list, and what the grid missed of those is added
 """
 
 from collections.abc import Callable
-from copy import deepcopy
 from functools import cache
 
 from shardflow.planning.sqlcheck.effects import is_repeatable
 from shardflow.planning.sqlcheck.order import ANY_ORDER, SUMS, is_order_free
-from shardflow.planning.sqlcheck.tree import Node, arguments, become, constant, function_name, kind, walk
+from shardflow.planning.sqlcheck.tree import Node, arguments, become, constant, copied, function_name, kind, walk
 
 _FIRST_MARK = 7_000_000_000_000
 _AGGREGATES = ("sum", "count", "list")
@@ -64,7 +63,7 @@ def sum_floats_exactly(tree: Node, plan_of: Callable[[Node], Node], parse: Calla
     """Rewrites each plain `sum` and `avg` of floats. A macro would not do: in HAVING it takes columns for aliases."""
     if sum(_NODES_PER_SUM + len(list(walk(aggregate))) for aggregate in _plain_sums(tree)) > _MOST_NODES:
         return
-    marked = deepcopy(tree)
+    marked = copied(tree)
     for number, aggregate in enumerate(_plain_sums(marked)):  # a plan does not say where its calls came from
         aggregate["filter"] = _both(aggregate["filter"], constant(_FIRST_MARK + number))
     floats = [
@@ -78,7 +77,7 @@ def sum_floats_exactly(tree: Node, plan_of: Callable[[Node], Node], parse: Calla
     for number, aggregate in enumerate(_plain_sums(tree)):
         if _FIRST_MARK + number in floats:
             formula = parse(total if function_name(aggregate) == "sum" else f"{total} / count(x)")
-            become(aggregate, _applied(deepcopy(formula), aggregate))
+            become(aggregate, _applied(copied(formula), aggregate))
 
 
 def _plain_sums(tree: Node) -> list[Node]:
@@ -96,9 +95,9 @@ def _plain_sums(tree: Node) -> list[Node]:
 def _applied(formula: Node, aggregate: Node) -> Node:
     for node in list(walk(formula)):
         if node.get("column_names") == ["x"]:
-            become(node, deepcopy(arguments(aggregate)[0]))
+            become(node, copied(arguments(aggregate)[0]))
         elif node.get("class") == "FUNCTION" and function_name(node) in _AGGREGATES:
-            node["filter"] = _both(deepcopy(aggregate["filter"]), node["filter"])
+            node["filter"] = _both(copied(aggregate["filter"]), node["filter"])
     return formula
 
 

@@ -5,7 +5,6 @@ complete: `order.study` judges the plan again afterwards.
 """
 
 from collections.abc import Collection
-from copy import deepcopy
 
 from shardflow.planning.sqlcheck.order import (
     ANY_ORDER,
@@ -27,6 +26,7 @@ from shardflow.planning.sqlcheck.tree import (
     call,
     column,
     constant,
+    copied,
     essence,
     function_name,
     kind,
@@ -123,14 +123,14 @@ def _identity(scope: Scope) -> list[Node]:
         groups = [group for group in scope.select["group_expressions"] if group["class"] != "CONSTANT"]
         selected = scope.select["select_list"] if groups != scope.select["group_expressions"] or not groups else []
         plain = [item for item in selected if all(node.get("class") != "WINDOW" for node in walk(item))]
-        return [deepcopy(term) | {"alias": ""} for term in groups + plain]
+        return [copied(term) | {"alias": ""} for term in groups + plain]
     rows, are_enough = _positions(scope)
-    return rows if are_enough else [*rows, deepcopy(_EVERY_COLUMN)]
+    return rows if are_enough else [*rows, copied(_EVERY_COLUMN)]
 
 
 def _order_aggregate(aggregate: Node, scope: Scope) -> None:
     name, orders = function_name(aggregate), aggregate["order_bys"]["orders"]
-    values = [deepcopy(value) for value in arguments(aggregate) if value["class"] != "CONSTANT"]
+    values = [copied(value) for value in arguments(aggregate) if value["class"] != "CONSTANT"]
     if aggregate["distinct"]:
         orders += map(ascending, values)
         return
@@ -158,7 +158,7 @@ def _order_window(window: Node, windows: list[Node], scope: Scope) -> None:
     from_inputs = all(source.is_input for source in scope.sources) and not scope.cannot_hide_row()
     if is_aggregate and spans_partition(window):
         if from_inputs or window["orders"] or window["arg_orders"] or name not in SEQUENCES:
-            window["arg_orders"] += [*deepcopy(window["orders"]), _tie_break(_identity(scope))]
+            window["arg_orders"] += [*copied(window["orders"]), _tie_break(_identity(scope))]
         return
     if not window["orders"] and (_is_grouped(scope) or not from_inputs):
         return
