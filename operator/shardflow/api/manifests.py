@@ -4,20 +4,28 @@ import base64
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
 from shardflow.api.base import GROUP, Model
 from shardflow.api.dataset import CollectionalDataset, DatasetSpec
 from shardflow.api.documents import read_documents
-from shardflow.api.lifecycle import LifecycleModel, LifecycleSpec
 from shardflow.api.runs import secret_variable
+from shardflow.api.task import Task
 from shardflow.api.workflow import Workflow, WorkflowSpec
 from shardflow.errors import InputError, suggest
 
+if TYPE_CHECKING:
+    from shardflow.api.lifecycle import LifecycleSpec
+
 KINDS = ("CollectionalDataset", "Workflow", "LifecycleModel")
 _CONSTRUCTS = {"map": "{}", "reduce": "{by: [COLUMN]}"}
+_SHARED_PARTS: dict[str, Sequence[type[Model]]] = {
+    "CollectionalDataset": [DatasetSpec],
+    "Workflow": [Task, WorkflowSpec],
+}
+"""Unless their validators are built first, every model that holds them builds its own."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,7 @@ class Manifests:
     documents: list[Document] = field(default_factory=list)
     datasets: dict[str, DatasetSpec] = field(default_factory=dict)
     workflows: dict[str, WorkflowSpec] = field(default_factory=dict)
-    models: dict[str, LifecycleSpec] = field(default_factory=dict)
+    models: dict[str, "LifecycleSpec"] = field(default_factory=dict)
     config_maps: dict[str, dict[str, str]] = field(default_factory=dict)
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
     """By `secret_variable`."""
@@ -56,12 +64,16 @@ class Manifests:
 
     def add(self, document: Document) -> None:
         self.documents.append(document)
+        for part in _SHARED_PARTS.get(document.kind, ()):
+            part.model_rebuild()
         if document.kind == "CollectionalDataset":
             self.datasets[document.name] = CollectionalDataset.parse(document.content, document.where).spec
         elif document.kind == "Workflow":
             self.workflows[document.name] = Workflow.parse(document.content, document.where).spec
             _refuse_empty_constructs(document)
         elif document.kind == "LifecycleModel":
+            from shardflow.api.lifecycle import LifecycleModel
+
             self.models[document.name] = LifecycleModel.parse(document.content, document.where).spec
         elif document.kind == "ConfigMap":
             self.config_maps[document.name] = _Texts.parse(document.content, document.where).data

@@ -14,13 +14,13 @@ from typing import NoReturn
 
 from shardflow.execution import sandboxed
 from shardflow.execution.spawner import NUMBER, WITH_POLARS
-from shardflow.startup import postpone_pandas
+from shardflow.startup import welcome_users_code
 
 _MOST_DESCRIPTORS = 8
 
 
 def main() -> NoReturn:
-    postpone_pandas()
+    welcome_users_code()
     control = socket.socket(fileno=0)
     woken, wake = socket.socketpair()
     wake.setblocking(False)

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +36,8 @@ class Laptop(Workspace):
 
     @cached_property
     def image(self) -> str:
+        from importlib.metadata import version
+
         return f"shardflow {version('shardflow')} on Python {sys.version_info.major}.{sys.version_info.minor}"
 
     def unused_folder(self) -> Path | None:
