@@ -7,7 +7,7 @@ from tests.project import workflow
 
 import shardflow
 from shardflow.errors import InputError
-from shardflow.workspace import data
+from shardflow.workspace import selecting
 from shardflow.workspace.laptop import Laptop
 
 
@@ -23,10 +23,10 @@ def test_a_file_without_a_header_is_put_and_a_log_is_queried(project):
 
 @pytest.mark.parametrize("limit", [0, 1, 70, 500])
 def test_a_limit_counts_across_partitions(project, monkeypatch, limit):
-    monkeypatch.setattr(data, "SORTED_UP_TO", 0)
+    monkeypatch.setattr(selecting, "SORTED_UP_TO", 0)
     project.write("d", [{"k": n} for n in range(100)], ["k"], 200)
     with Laptop(project.store) as laptop:
-        selection = data.select(laptop, "d", limit=limit)
+        selection = selecting.select(laptop, "d", limit=limit)
         assert len(selection.feeds) > 1
         assert sum(map(len, selection.tables())) == min(limit, 100)
 

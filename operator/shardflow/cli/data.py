@@ -1,7 +1,5 @@
 """The commands that read and write datasets."""
 
-import errno
-import os
 import sys
 from collections.abc import Sequence
 from datetime import timedelta
@@ -16,7 +14,7 @@ from shardflow.errors import InputError
 
 if TYPE_CHECKING:
     from shardflow.datasets.table import Snapshot
-    from shardflow.workspace.data import Selection
+    from shardflow.workspace.selecting import Selection
 
 _ROWS_IN_A_TABLE = 50
 _CELL_WIDTH = 200
@@ -86,10 +84,9 @@ def get(
     folder: Path | None,
 ) -> None:
     """Print a dataset's rows, or restore its files."""
-    from shardflow.datasets.exporting import export
-    from shardflow.workspace import data
+    from shardflow.workspace.selecting import select
 
-    selection = data.select(options.used_workspace(), dataset, version, where, options.names(columns), limit)
+    selection = select(options.used_workspace(), dataset, version, where, options.names(columns), limit)
     output = output or ("table" if sys.stdout.isatty() else "csv")
     if folder:
         say(f"restored {counted(selection.restore(folder), 'file')} to {folder}")
@@ -98,12 +95,7 @@ def get(
     elif output == "parquet" and sys.stdout.isatty():
         raise InputError("Parquet is not for a terminal: redirect it to a file")
     else:
-        try:
-            export(selection.tables(), selection.schema, output, sys.stdout.buffer)
-        except OSError as error:
-            if os.strerror(errno.EPIPE) not in str(error):  # Polars gives no errno
-                raise
-            raise BrokenPipeError(errno.EPIPE, str(error)) from None  # click ends quietly, as `| head` expects
+        selection.export(output, sys.stdout.buffer)
 
 
 @click.command()

@@ -2,13 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
-from shardflow.api.lifecycle import LifecycleSpec
 from shardflow.api.workflow import WorkflowSpec
 from shardflow.errors import InputError
 
+if TYPE_CHECKING:
+    from shardflow.api.lifecycle import LifecycleSpec
 
-def left_to_events(workflows: Mapping[str, WorkflowSpec], models: Iterable[LifecycleSpec]) -> set[str]:
+
+def left_to_events(workflows: Mapping[str, WorkflowSpec], models: Iterable["LifecycleSpec"]) -> set[str]:
     """The templates that a handler or new data starts, and the workflows that need a handler's event to run."""
     named = {handler.workflow for model in models for handler in model.handlers}
     return {

@@ -12,6 +12,8 @@ import pyarrow.parquet as pq
 from shardflow.api.parameters import as_text
 from shardflow.api.runs import DatasetReport, RunOptions, RunReport
 from shardflow.api.workflow import WriteMode
+from shardflow.datasets.ahead import map_ahead
+from shardflow.datasets.exporting import as_polars
 from shardflow.datasets.pieces import concatenate
 from shardflow.errors import InputError, RunFailed
 from shardflow.execution.bodies.conversions import as_table
@@ -20,6 +22,7 @@ from shardflow.streams.producing import Sender
 from shardflow.workspace import data
 from shardflow.workspace.base import Workspace
 from shardflow.workspace.laptop import Laptop
+from shardflow.workspace.selecting import select
 
 Location = str | Path | None
 
@@ -41,12 +44,13 @@ def read(
         raise InputError(f"version must be an integer, not {version!r}")
     _check_name(dataset)
     with _workspace(store, namespace) as workspace:
-        selection = data.select(workspace, dataset, version, where, [columns] if isinstance(columns, str) else columns)
-        rows = concatenate(list(selection.tables()), selection.schema)
-    if kind == "polars":
-        import polars as pl
+        selection = select(workspace, dataset, version, where, [columns] if isinstance(columns, str) else columns)
+        if kind == "polars":
+            import polars as pl
 
-        return pl.from_arrow(rows)
+            frames = list(map_ahead(as_polars, selection.tables(encoded=True)))
+            return pl.concat(frames or [as_polars(selection.schema.empty_table())], rechunk=False)
+        rows = concatenate(list(selection.tables()), selection.schema)
     return rows.to_pandas() if kind == "pandas" else rows
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from shardflow.datasets.exporting import as_polars
 from shardflow.datasets.schema import plain
 from shardflow.execution.bodies.calls import Groups
 
@@ -29,7 +30,7 @@ def by_group(rows: pa.Table, form: str | None, groups: Groups, name: str) -> Cal
     if not keys or len(keys) == rows.num_columns:
         cut = _in_memory_as(rows, form).slice
         return _converted(lambda group: cut(starts[group], lengths[group]), form)
-    cut, heads = _as_polars(rows.drop_columns(keys)).slice, _as_polars(groups.keys)
+    cut, heads = as_polars(rows.drop_columns(keys)).slice, as_polars(groups.keys)
     places = [(place, heads[key]) for place, key in enumerate(rows.column_names) if key in keys]
 
     def with_keys(group: int) -> Any:
@@ -53,17 +54,4 @@ def _is_polars(form: str | None) -> bool:
 
 
 def _in_memory_as(rows: pa.Table, form: str | None) -> Any:
-    return _as_polars(rows) if _is_polars(form) else plain(rows)
-
-
-def _as_polars(rows: pa.Table) -> Any:
-    import polars as pl
-
-    encoded = [column.name for column in rows.schema if pa.types.is_dictionary(column.type)]
-    if not encoded:
-        return pl.from_arrow(rows, rechunk=True)
-    columns = dict(zip(rows.column_names, rows.columns, strict=True))
-    for name in encoded:
-        text = columns[name].combine_chunks()
-        columns[name] = pl.Series(text.dictionary).gather(pl.Series(text.indices))
-    return pl.DataFrame(columns).rechunk()
+    return as_polars(rows) if _is_polars(form) else plain(rows)
