@@ -132,7 +132,7 @@ def pnml(text):
 def sql(text):
     for split in (None, Split(("t",), ("k",))):
         query = prepare(text, {"t": TABLE, "u": TABLE}, {"n": 1}, split)
-    return query.combiner
+    return query.combiner("t")
 
 
 def manifest(text):

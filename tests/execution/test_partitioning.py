@@ -204,6 +204,41 @@ def test_one_huge_group_is_aggregated_by_many_workers(project):
     assert dict(project.tuples()) == {s: math.fsum(r["f"] for r in rows if r["site"] == s) for s in ("big", "small")}
 
 
+def test_a_plain_aggregate_of_a_large_input_is_spread_over_the_workers(project):
+    rows = [{"k": n // 20, "g": n % 3, "f": n / 7} for n in range(4000)]
+    project.write("rows", rows, ["k"], partition_size="8Ki")
+    project.write("names", [{"g": 0, "label": "none"}, {"g": 1, "label": "some"}, {"g": 2, "label": "some"}], ["g"])
+    total = {
+        "name": "total",
+        "inputs": ROWS | {"names": {"dataset": "names"}},
+        "keys": ["label"],
+        "sql": "SELECT label, sum(f) FROM t JOIN names USING (g) GROUP BY label",
+    }
+    sums = [math.fsum(row["f"] for row in rows if bool(row["g"]) == some) for some in (False, True)]
+    for size, is_spread in ("8Ki", True), ("1Mi", False):
+        assert (project.run(workflow(total, partitionSize=size)).tasks["total"].partitions > 8) == is_spread
+        assert project.tuples() == list(zip(("none", "some"), sums, strict=True))
+
+
+def test_a_reduce_that_is_declared_a_scalar_may_have_several_partial_columns(project):
+    project.write("rows", [{"k": n // 20, "g": n % 2, "x": n} for n in range(2000)], ["k"], partition_size="8Ki")
+    mean = {"inputs": ROWS, "outputs": {"mean": "scalar"}, "sql": "SELECT g, avg(x) FROM t GROUP BY g"}
+    project.run(workflow({"name": "mean", "reduce": {"by": "g"}} | mean))
+    assert project.tuples() == [(0, 999.0), (1, 1000.0)]
+
+
+@pytest.mark.parametrize("site", ["it's", "", "a\0b", -5])
+def test_a_key_that_fills_whole_files_keeps_its_value(project, site):
+    rows = [{"site": site if n % 10 else None, "hour": n // 500, "x": n} for n in range(12_000)]
+    project.write("rows", rows, ["site", "hour"], partition_size="64Ki")
+    sql = "SELECT site, hour, typeof(site), typeof(hour), sum(x) FROM t GROUP BY ALL"
+    project.run(workflow({"name": "sums", "inputs": ROWS, "map": {}, "sql": sql}))
+    sums = Counter()
+    for row in rows:
+        sums[row["site"], row["hour"], "BIGINT" if site == -5 else "VARCHAR", "BIGINT"] += row["x"]
+    assert {row[:-1]: row[-1] for row in project.tuples()} == sums
+
+
 def test_a_wide_shuffle_goes_in_rounds_and_keeps_the_order(project, monkeypatch):
     rows = [{"k": n // 10, "g": n * 31 % 700, "n": n} for n in range(8000)]
     project.write("wide", rows, ["k"], partition_size="8Ki")

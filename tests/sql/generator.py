@@ -44,13 +44,35 @@ _LAYERS = [
 ]
 
 
+_GROUP = "<g|t.g|x|g + 1|x % 2|t.x % 2|upper(s)|s|x IS NULL|(g, x)|f // 500>"
+_ALIAS = "<|| AS h| AS g| AS x| AS s>"
+_TOTAL = "<count(*)|sum(x)|avg(f)|avg(t.x)|min(s)|count(DISTINCT x)|sum(DISTINCT g)|sum(g) FILTER (x = 1)|median(x)>"
+_NAMED = "<g|x|h|t.g|g + 1|x % 2|count(*)|sum(x)|max(g)>"
+_SUMMARY = (
+    f"SELECT <k|t.k>, {_GROUP}{_ALIAS}, {_TOTAL}{_ALIAS}<||, {_TOTAL}|, {_NAMED}> "
+    "FROM <t|t|({0}) AS t|t LEFT JOIN dim ON x = id|t JOIN (SELECT id AS g FROM dim) AS d <USING (g)|ON x = d.g>>"
+    f"<|| WHERE x != 3| WHERE x = 99> GROUP BY <ALL|ALL|1, 2|k, 2|k, h|k, g, x, s|k, {_GROUP}|k, ROLLUP (g, x)>"
+    f"<||| HAVING {_NAMED} != 1><||| ORDER BY {_NAMED} DESC>"
+)
+
+
 def generate(random, depth):
     if depth == 0:
         return random.choice(_SOURCES)
-    layer, changed = random.choice(_LAYERS), 1
-    while changed:
-        layer, changed = re.subn(r"<([^<>]*\|[^<>]*)>", lambda found: random.choice(found[1].split("|")), layer)
+    layer = _chosen(random, random.choice(_LAYERS))
     return layer.format(generate(random, depth - 1), generate(random, random.randrange(depth)))
+
+
+def summary(random):
+    """A GROUP BY whose names often clash. Many do not bind."""
+    return _chosen(random, _SUMMARY).format(generate(random, random.randrange(2)))
+
+
+def _chosen(random, template):
+    changed = 1
+    while changed:
+        template, changed = re.subn(r"<([^<>]*\|[^<>]*)>", lambda found: random.choice(found[1].split("|")), template)
+    return template
 
 
 def mangle(random, queries):

@@ -10,14 +10,14 @@ from tests.sql.partitions import VALUES, schemas, tables
 
 from shardflow.sql.queries import Split, execute, prepare
 
-BY_K = Split(("t",), ("k",), is_scattered=True)
+BY_K = Split(("t",), ("k",))
 T = tables(5000, keys=300)["t"]
 WHOLE = {"dim": tables(10)["dim"]}
 
 
-def combiner_of(sql, table=T):
-    query = pickle.loads(pickle.dumps(prepare(sql, schemas({"t": table, **WHOLE}), VALUES, BY_K)))
-    return query, query.combiner
+def combiner_of(sql, table=T, split=BY_K):
+    query = pickle.loads(pickle.dumps(prepare(sql, schemas({"t": table, **WHOLE}), VALUES, split, is_scattered=True)))
+    return query, query.combiner("t")
 
 
 def combined(combiner, pieces):
@@ -59,6 +59,42 @@ def test_two_steps_give_exactly_the_result_of_one(sql):
     query, combiner = combiner_of(sql)
     for pieces in [T], [T[:1], T[:0], T[1:3000], T[3000:]], [T[2500:], T[:2500]]:
         assert combined(combiner, pieces) == execute(query, {"t": T, **WHOLE}, VALUES)
+
+
+@pytest.mark.parametrize("rows", ["t", "t WHERE x < 0"])
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT count(*), count_if(x > 1), avg(x), avg(f), min(s), 'all' FROM {}",
+        "SELECT count(DISTINCT s), count(*), count_if(x > 1), avg(x), sum(f), bit_xor(x) FROM {}",
+        "SELECT g, count(x), avg(x) FROM {} GROUP BY ROLLUP (g)",
+        "SELECT k, max(g) AS top FROM {} GROUP BY k ORDER BY top LIMIT 7",
+        "SELECT k, row_number() OVER (ORDER BY max(g)) FROM {} GROUP BY k",
+    ],
+)
+def test_a_plain_task_has_two_steps_too(sql, rows):
+    query, combiner = combiner_of(sql.format(rows), split=None)
+    assert combined(combiner, [T[2500:], T[:0], T[:2500]]) == execute(query, {"t": T}, VALUES)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT 'all', count(*) FROM t GROUP BY 1",
+        "SELECT count(*) FROM (FROM t LIMIT 5)",
+        "SELECT count(*) FROM dim LEFT JOIN t ON id = x",
+        "SELECT count(*) FROM t WHERE x > (SELECT avg(x) FROM t)",
+        "SELECT count(*) FROM dim",
+        "SELECT n + 1 FROM (SELECT count(*) AS n FROM t)",
+        "SELECT sum(_row) FROM t",
+    ],
+)
+def test_other_plain_tasks_have_one(sql):
+    assert combiner_of(sql, split=None)[1] is None
+
+
+def test_a_float_sum_in_the_order_of_the_rows_stays_whole():
+    assert prepare("SELECT k, sum(f) FROM t GROUP BY k", {"t": T.schema}, {}, BY_K).combiner("t") is None
 
 
 def test_a_float_sum_in_having_reads_the_column_and_not_an_alias():
@@ -140,6 +176,7 @@ def test_a_partial_sum_may_pass_64_bits():
         "SELECT k, median(k), count(*) FROM t GROUP BY k",
         "SELECT k, sum(x), sum(t.x), sum(t.x::BIGINT), wavg(k, k) FROM t GROUP BY k",
         "SELECT k, median(x) FROM t GROUP BY k",
+        "SELECT k, median(x), count(*) FROM t GROUP BY ALL",
         "SELECT k, list(DISTINCT x) FROM t GROUP BY k",
         "SELECT k, avg(f::DECIMAL(12, 3)) FROM t GROUP BY k",
         "SELECT k, wavg(k, k) FROM t GROUP BY k",

@@ -102,8 +102,9 @@ def _prepare(
 
     open_inputs = [name for name, rows in inputs.items() if rows.is_open]
     is_scattered = any(not inputs[name].keys or not set(inputs[name].keys) <= set(keys) for name in node.over)
-    split = Split(node.over, keys, is_scattered)
-    arguments = (node.task.sql or "", schemas, values, split if keys else None, open_inputs)
+    is_scattered |= not node.over and any(rows.keys for rows in inputs.values())
+    split = Split(node.over, keys) if keys else None
+    arguments = (node.task.sql or "", schemas, values, split, open_inputs, is_scattered)
     identity = fingerprint(arguments)
     if identity not in queries:
         queries[identity] = prepare(*arguments)

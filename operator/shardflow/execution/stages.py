@@ -70,8 +70,7 @@ class Stage:
     async def execute(self, may_defer: bool = False) -> Results:
         size = self.size if self.node.over else min(self.size, self.partition_size + 1)  # one worker is all it can use
         split = self.split_in_place()
-        is_skewed = split and self.node.task.reduce and split.largest > _SKEWED * self.partition_size
-        if (split is None or is_skewed) and (combined := await self._combined()):
+        if (over := self._worth_combining(split)) and (combined := await self._combined(over)):
             return await combined.execute()
         with self.step.sized_to(0 if split else size, self.partition_size):
             split = split or await self._shuffle()
@@ -150,14 +149,23 @@ class Stage:
         rows = fusion.deferred(units, records, placement, self.size) if self.is_shared else None
         return rows if rows and None in await self._finished(records) else None
 
-    async def _combined(self) -> "Stage | None":
-        """Aggregates each partition where it lies, so that only the partial results need a shuffle."""
-        query = self.binding.query
-        combiner = await asyncio.to_thread(lambda: query.combiner) if query else None
+    def _worth_combining(self, split: Split | None) -> str | None:
+        """The input that would otherwise be shuffled, or be left to one worker."""
+        task, limit = self.node.task, self.partition_size
+        if self.node.over:
+            is_uneven = split is None or (task.reduce and split.largest > _SKEWED * limit)
+            return self.node.over[0] if is_uneven else None
+        large = [name for name, source in self.binding.sources.items() if source.rows.size > limit]
+        return large[0] if len(large) == 1 and not (task.timeout or task.resources) else None
+
+    async def _combined(self, name: str) -> "Stage | None":
+        """Aggregates each partition where it lies, so that only the partial results have to move."""
+        query, source = self.binding.query, self.binding.sources[name]
+        combiner = await asyncio.to_thread(query.combiner, name) if query else None
         if not combiner:
             return None
-        [(name, source)] = self._split_sources.items()
-        first = replace(self, binding=replace(self.binding, query=combiner.partial))
+        node = replace(self.node, task=self.node.task.model_copy(update={"keys": None, "outputs": {}}))
+        first = replace(self, node=node, binding=replace(self.binding, query=combiner.partial))
         lots = {Span(n, n): {name: source.feed(pieces)} for n, pieces in enumerate(source.rows.batches())}
         units = [replace(unit, span=WHOLE_RING, keys=()) for unit in first.units(Split(Placement(), lots))]
         partials = [done[self.node.ports[0]] for done in await first._run_units(units, self.size, "partial")]

@@ -1,4 +1,4 @@
-"""Splits a Reduce into an aggregate before the shuffle and one after it, so that one row per group travels.
+"""Splits an aggregate into one on each partition and one on their results, so that one row per group travels.
 
 Only exact aggregates qualify: any rounding would depend on where the partitions were cut.
 """
@@ -36,17 +36,22 @@ _KEY_OF_EACH_ROW = "\0"
 
 
 def find_combiner(
-    sql: str, schemas: Mapping[str, pa.Schema], values: Mapping[str, Any], split: Split, result: pa.Schema
+    sql: str,
+    schemas: Mapping[str, pa.Schema],
+    values: Mapping[str, Any],
+    split: Split | None,
+    is_scattered: bool,
+    result: pa.Schema,
+    name: str,
 ) -> Combiner | None:
-    (name,) = split.over
     try:
         with statement(sql, values, parse) as parsed:
             catalog = Catalog(parsed.cursor, schemas, ())
-            final, bound = with_exact_sums(parsed.tree, catalog.bind(parsed.tree), catalog)
+            final, bound = with_exact_sums(parsed.tree, catalog.bind(parsed.tree), catalog, split, is_scattered)
             template = parse(parsed.cursor, f'SELECT * FROM {quoted(name)} AS "partial rows"')
             rows = catalog.bind(rows_grouped(final, bound.plan, *template["select_list"]))
-            result_keys(rows.plan, Split(split.over, (_KEY_OF_EACH_ROW,)))
-            steps = take_apart(final, rows.names, split.keys, template["from_table"])
+            result_keys(rows.plan, Split((name,), (_KEY_OF_EACH_ROW,)))
+            steps = take_apart(final, rows.names, split.keys if split else (), template["from_table"])
             first = _finished(steps, catalog)
             partials = Catalog(parsed.cursor, {name: first.schema}, ())
             if not merges_only_partials(partials.bind(final).plan, steps):
@@ -74,7 +79,7 @@ def _finished(steps: Steps, catalog: Catalog) -> Query:
             become(item, expression(f"NULL::{_PARTIAL_SUM}") | {"child": item | {"alias": ""}})
     first = compile_tree(steps.partial, catalog, None)
     stored = sql_types(tuple(first.schema.field(group).type for group in steps.groups))
-    if stored != [types[group] for group in steps.groups]:
+    if first.order_sensitive or stored != [types[group] for group in steps.groups]:
         raise Inseparable
     return first
 
@@ -84,6 +89,10 @@ def _merge(function: str, columns: list[str], partial_type: str) -> str:
         return f"flatten({gathered(columns[0], f'{columns[0]} IS NOT NULL')})"
     if function == "avg":
         # Dividing the sum by the count would round differently from DuckDB's own average.
-        state = f"{{'count': sum({columns[1]})::UBIGINT, 'value': coalesce(sum({columns[0]}), 0)::HUGEINT}}"
+        state = (
+            f"{{'count': coalesce(sum({columns[1]}), 0)::UBIGINT, 'value': coalesce(sum({columns[0]}), 0)::HUGEINT}}"
+        )
         return f"finalize(to_aggregate_state({state}, 'avg', ['BIGINT']))"
+    if function in ("count", "count_star"):
+        return f"coalesce(sum({columns[0]}), 0)::BIGINT"
     return f"{MERGED_BY[function]}({columns[0]})::{partial_type}"

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -46,7 +45,7 @@ class Scan:
 
 @dataclass(frozen=True)
 class Combiner:
-    """A Reduce in two steps: `partial` runs on any partitioning of the input, `final` on its shuffled results."""
+    """An aggregate in two steps: `partial` runs on any partitioning of one input, and `final` on its results."""
 
     partial: "Query"
     final: "Query"
@@ -67,9 +66,8 @@ class Query:
     split: Split | None
     isolated: bool  # only running each key on its own, from one batch, makes the result independent of partitions
     may_spill: bool  # groups that spill to disk are merged again in no fixed order
-    find_combiner: Callable[[], Combiner | None] | None = field(default=None, compare=False, repr=False)
+    find_combiner: Callable[[str], Combiner | None] | None = field(default=None, compare=False, repr=False)
 
-    @cached_property
-    def combiner(self) -> Combiner | None:
-        """Worked out on first use, since only a Reduce that shuffles needs it."""
-        return self.find_combiner() if self.find_combiner else None
+    def combiner(self, over: str) -> Combiner | None:
+        """Its two steps, if this input may be cut anywhere. They are worked out only for the tasks that need them."""
+        return self.find_combiner(over) if self.find_combiner else None

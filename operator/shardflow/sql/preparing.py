@@ -1,7 +1,7 @@
 """Turns a user's SQL into a Query: binds it, checks the partition boundary, and settles every order in it."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -29,14 +29,19 @@ _SUMMARISING = {"AGGREGATE_AND_GROUP_BY", "DISTINCT"}
 
 
 def compile_query(
-    sql: str, schemas: Mapping[str, pa.Schema], values: Mapping[str, Any], split: Split | None, *open_inputs: str
+    sql: str,
+    schemas: Mapping[str, pa.Schema],
+    values: Mapping[str, Any],
+    split: Split | None,
+    open_inputs: Collection[str],
+    is_scattered: bool,
 ) -> Query:
     with statement(sql, values, parse) as parsed:
-        query = compile_tree(parsed.tree, Catalog(parsed.cursor, schemas, open_inputs), split)
+        query = compile_tree(parsed.tree, Catalog(parsed.cursor, schemas, open_inputs), split, is_scattered)
     return replace(query, parameters=parsed.parameters, deterministic=query.deterministic and parsed.is_repeatable)
 
 
-def compile_tree(tree: Node, catalog: Catalog, split: Split | None) -> Query:
+def compile_tree(tree: Node, catalog: Catalog, split: Split | None, is_scattered: bool = False) -> Query:
     if split:
         _require_key_columns(catalog, split)
     if ROW in str(tree).lower():
@@ -47,7 +52,7 @@ def compile_tree(tree: Node, catalog: Catalog, split: Split | None) -> Query:
     shown = _shown_positions(bound)
     if split:
         bound, shown = _with_keys(tree, bound, shown, catalog, split)
-    tree, bound, order = _settled(tree, bound, catalog, split)
+    tree, bound, order = _settled(*with_exact_sums(tree, bound, catalog, split, is_scattered), catalog, split)
     columns, scans = _reading(tree, bound, catalog, given_rows, split)
     spelling = {key.lower(): key for key in split.keys} if split else {}
     names = [spelling.get(bound.names[position].lower(), bound.names[position]) for position in shown]
@@ -118,8 +123,12 @@ def _with_keys(tree: Node, bound: Bound, shown: list[int], catalog: Catalog, spl
     return bound, shown
 
 
-def with_exact_sums(tree: Node, bound: Bound, catalog: Catalog) -> tuple[Node, Bound]:
-    if not study(bound.plan, True).float_sums:
+def with_exact_sums(
+    tree: Node, bound: Bound, catalog: Catalog, split: Split | None, is_scattered: bool
+) -> tuple[Node, Bound]:
+    """Rewrites the float sums, unless their rows come in a settled order at no cost."""
+    order = study(bound.plan, bool(split))
+    if not (order.float_sums and (order.aggregates & SUMS or is_scattered)):
         return tree, bound
     rewrite = partial(sum_floats_exactly, plan_of=lambda tree: catalog.bind(tree).plan, parse=catalog.expression)
     exact, rebound = _rewritten(tree, bound, catalog, rewrite)
@@ -155,9 +164,6 @@ def _unnamed_columns(tree: Node) -> list[Node]:
 def _settled(tree: Node, bound: Bound, catalog: Catalog, split: Split | None) -> tuple[Node, Bound, Order]:
     """The query with its ties broken, as far as rewriting can break them."""
     order = study(bound.plan, bool(split))
-    if order.float_sums and (order.aggregates & SUMS or (split and split.is_scattered)):
-        tree, bound = with_exact_sums(tree, bound, catalog)
-        order = study(bound.plan, bool(split))
     if not order.is_settled:
         tree, bound = _rewritten(tree, bound, catalog, lambda copy: break_ties(copy, catalog.inputs, order))
         order = study(bound.plan, bool(split))

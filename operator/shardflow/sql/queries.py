@@ -23,10 +23,15 @@ def prepare(
     values: Mapping[str, Any],
     split: Split | None,
     open_inputs: Collection[str] = (),
+    is_scattered: bool = False,
 ) -> Query:
-    """Checks a query and works out its result. `open_inputs` are empty, and have whatever columns it asks for."""
-    query = compile_query(sql, inputs, values, split, *open_inputs)
-    if not split or len(split.over) > 1 or open_inputs or query.order_sensitive or not query.deterministic:
+    """Checks a query and works out its result. `open_inputs` are empty, and have whatever columns it asks for.
+
+    `is_scattered` says that a group may hold several primary keys, whose rows need not lie together.
+    """
+    query = compile_query(sql, inputs, values, split, open_inputs, is_scattered)
+    if (split and len(split.over) > 1) or open_inputs or not (query.summarises and query.deterministic):
         return query
     used = {name: values[name] for name in query.parameters}
-    return replace(query, find_combiner=partial(find_combiner, sql, dict(inputs), used, split, query.schema))
+    find = partial(find_combiner, sql, dict(inputs), used, split, is_scattered, query.schema)
+    return replace(query, find_combiner=find)

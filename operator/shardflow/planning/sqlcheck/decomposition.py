@@ -24,7 +24,6 @@ MERGED_BY = {
 }
 _AGGREGATE = "AGGREGATE_AND_GROUP_BY"
 _PARTIAL = "partial "
-_BY_ALL = "FORCE_AGGREGATES"
 _AFTER_GROUPING = ("select_list", "group_expressions", "having", "qualify", "modifiers")
 # These come back from Arrow as another type, which may sort differently.
 _CHANGED_BY_ARROW = {"ENUM", "UUID", "HUGEINT", "UHUGEINT", "BIGNUM", "BIT", "TIME WITH TIME ZONE", "VARIANT"}
@@ -45,20 +44,24 @@ class Steps:
 
 def rows_grouped(tree: Node, plan: Node, everything: Node) -> Node:
     """The query for the rows that `tree` aggregates. `everything` is the expression `*`."""
-    if kind(tree) != "SELECT_NODE" or not (tree["group_expressions"] or _groups_by_all(tree)):
+    if kind(tree) != "SELECT_NODE":
         raise Inseparable
-    after = [tree[clause] for clause in _AFTER_GROUPING]
-    if any(node.get("class") in ("STAR", "POSITIONAL_REFERENCE", "COLLATE", "SUBQUERY") for node in walk(after)):
+    after = list(walk([tree[clause] for clause in _AFTER_GROUPING]))
+    if not (_has_group_by(tree) or any(map(_is_aggregate, after))):
+        raise Inseparable
+    if any(node.get("class") in ("STAR", "POSITIONAL_REFERENCE", "COLLATE", "SUBQUERY") for node in after):
         raise Inseparable
     if not all(map(_merges_exactly, _last_aggregate(plan).get("expressions", []))):
         raise Inseparable
-    return _selecting(tree, [everything], "STANDARD_HANDLING")
+    return _selecting(tree, [], [everything])
 
 
 def take_apart(tree: Node, names: Sequence[str], keys: Sequence[str], partials: Node) -> Steps:
     """Makes `tree` the final step, which reads the table `partials`. `names` are the columns of `rows_grouped`."""
     cut = _Cut(Counter(map(str.lower, names)), _tables(tree["from_table"]))
     groups = [group for group in _groups(tree, cut.names) if _mentions(group)]
+    if _has_group_by(tree) and not groups:
+        raise Inseparable  # a constant group exists only if there are rows, which a partial step would hide
     for key in keys:
         holders = [group for group in groups if group.get("column_names", [""])[-1].lower() == key.lower()]
         if len({cut.identity(group) for group in holders}) != 1 or key.lower() not in cut.names:
@@ -73,7 +76,7 @@ def take_apart(tree: Node, names: Sequence[str], keys: Sequence[str], partials: 
     cut.refer([tree["select_list"], tree["group_expressions"]], set())
     cut.refer([tree["having"], tree["qualify"], others, [e for e in orders if _bare_name(e) not in aliases]], aliases)
     grouped = [*cut.groups.values(), *cut.distinct.values()]
-    partial = _selecting(tree, [*grouped, *cut.aggregates.values()], _BY_ALL)
+    partial = _selecting(tree, grouped, list(cut.aggregates.values()))
     tree.update(from_table=partials, where_clause=None, cte_map={"map": []})
     for place, item in enumerate(tree["select_list"]):
         if not item["alias"] and _bare_name(item) not in map(str.lower, keys):
@@ -151,10 +154,18 @@ class _Cut:
         self.merges.append((aggregate, function, [self.add(self.aggregates, call(f) | given) for f in functions]))
 
 
-def _selecting(tree: Node, items: list[Node], handling: str) -> Node:
-    """Another query on the same FROM and WHERE."""
-    dropped: Node = {"group_expressions": [], "group_sets": [], "having": None, "qualify": None, "modifiers": []}
-    return tree | dropped | {"select_list": items, "aggregate_handling": handling}
+def _selecting(tree: Node, groups: list[Node], others: list[Node]) -> Node:
+    """Another query on the same FROM and WHERE. It does not bind if one of `groups` hides an aggregate."""
+    places = range(len(groups))
+    return tree | {
+        "select_list": [*groups, *others],
+        "group_expressions": [constant(place + 1) for place in places],
+        "group_sets": [list(places)] if groups else [],
+        "aggregate_handling": "STANDARD_HANDLING",
+        "having": None,
+        "qualify": None,
+        "modifiers": [],
+    }
 
 
 def _tables(source: Node) -> set[str]:
@@ -176,8 +187,12 @@ def _groups(tree: Node, names: Counter[str]) -> list[Node]:
     ]
 
 
+def _has_group_by(tree: Node) -> bool:
+    return bool(tree["group_expressions"]) or _groups_by_all(tree)
+
+
 def _groups_by_all(tree: Node) -> bool:
-    return bool(tree["aggregate_handling"] == _BY_ALL)
+    return bool(tree["aggregate_handling"] == "FORCE_AGGREGATES")
 
 
 def _is_aggregate(node: Node) -> bool:

@@ -24,7 +24,6 @@ class Split:
 
     over: tuple[str, ...]
     keys: tuple[str, ...]
-    is_scattered: bool = False  # whether a group may hold several primary keys, whose rows need not lie together
 
 
 @dataclass(frozen=True)
