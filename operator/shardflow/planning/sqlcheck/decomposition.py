@@ -11,6 +11,7 @@ from shardflow.planning.sqlcheck.tree import (
     become,
     call,
     column,
+    constant,
     copied,
     essence,
     function_name,
