@@ -5,6 +5,7 @@ import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import example, given, settings
@@ -202,6 +203,15 @@ def test_one_huge_group_is_aggregated_by_many_workers(project):
     report = project.run(workflow({"name": "total", "reduce": {"by": "site"}} | total))
     assert report.tasks["total"].partitions > 8
     assert dict(project.tuples()) == {s: math.fsum(r["f"] for r in rows if r["site"] == s) for s in ("big", "small")}
+
+
+def test_a_reduce_with_few_rows_per_group_goes_back_to_a_shuffle(project):
+    numbers = np.arange(120_000)
+    project.write("rows", pa.table({"k": numbers // 100, "g": numbers // 3 * 2 + numbers % 2}), ["k"], "512Ki")
+    count = {"inputs": ROWS, "reduce": {"by": "g"}, "sql": "SELECT g, count(*) FROM t GROUP BY g"}
+    first, again = (project.run(workflow({"name": "count"} | count)).tasks["count"] for _ in range(2))
+    assert first.done == first.partitions == again.reused == again.partitions < 4
+    assert dict(project.tuples()) == Counter((numbers // 3 * 2 + numbers % 2).tolist())
 
 
 def test_a_plain_aggregate_of_a_large_input_is_spread_over_the_workers(project):

@@ -36,6 +36,7 @@ def combined(combiner, pieces):
         "SELECT k, sum(f::DECIMAL(12, 3)) AS x, sum(x) FILTER (s = $word) AS s FROM t WHERE x > $limit GROUP BY 1",
         "SELECT upper(s), sum(a.x) // count(*) AS n FROM t AS a GROUP BY s, a.k HAVING count(*) > 1 ORDER BY max(f)",
         "SELECT k, g FROM t GROUP BY ALL",
+        "SELECT DISTINCT k, upper(s), 1 FROM t ORDER BY 2 DESC",
         "SELECT k, sum(x), sum(t.x), sum(k) FROM t GROUP BY ALL",
         "SELECT k, sum(f), avg(f), sum(x), avg(f * 1e-9), sum(f::FLOAT), sum(f * 1e17) FROM t GROUP BY ALL",
         "SELECT k, round(avg(f) FILTER (x > $limit), 3) AS f FROM t GROUP BY k HAVING sum(f) > 0 ORDER BY sum(f * 2)",
@@ -170,6 +171,9 @@ def test_a_partial_sum_may_pass_64_bits():
     "sql",
     [
         "FROM t",
+        "SELECT DISTINCT ON (k) k, x FROM t",
+        "SELECT DISTINCT k, unnest([x, g]) FROM t",
+        "SELECT DISTINCT k, count(*) OVER (PARTITION BY k) FROM t",
         "SELECT k, stddev(f) FROM t GROUP BY k",
         "SELECT k, sum(f * random()) FROM t GROUP BY k",
         "SELECT k, list(f) FROM t GROUP BY k",

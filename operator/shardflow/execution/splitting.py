@@ -117,11 +117,15 @@ def split_around(
         return None
     gaps = (gap for gap in with_gaps(list(pieces)) if gap not in pieces)
     spans = sorted([*pieces, *(span for gap in gaps for span in cut(gap, positions, sizes, partition_size))])
+    # Rows in the anchor's order make a hash join a quarter faster, which only integers are cheap enough to sort for.
+    order = keys if all(pa.types.is_integer(source.schema.field(key).type) for key in keys) else ()
+
+    def moved(other: str, span: Span) -> Feed:
+        feed = sources[other].shuffled_feed(spills[other], span, keys)
+        return replace(feed, sort_by=feed.sort_by or order)
+
     feeds = {
-        span: {
-            n: source.feed(pieces.get(span, ()), keys) if n == name else other.shuffled_feed(spills[n], span, keys)
-            for n, other in sources.items()
-        }
+        span: {n: source.feed(pieces.get(span, ()), keys) if n == name else moved(n, span) for n in sources}
         for span in spans
     }
     return _occupied(source.rows.placement, feeds)

@@ -22,16 +22,22 @@ from shardflow.execution.bench import Isolation
 from shardflow.execution.binding import Binding
 from shardflow.execution.context import Run
 from shardflow.execution.feeds import Feed
-from shardflow.execution.records import Record, Results, fingerprint
+from shardflow.execution.records import Results
+from shardflow.execution.reuse import Recorded
 from shardflow.execution.software import Software
 from shardflow.execution.splitting import Source, Split, anchor_of, split_around, split_in_place, split_spills
-from shardflow.execution.stepping import Step, Work, finished_work
+from shardflow.execution.stepping import Step, Work
 from shardflow.execution.units import Scatter, Unit
 from shardflow.planning.calling import parameters_used
 from shardflow.planning.graph import Node, all_nodes
+from shardflow.planning.sizing import is_worth_combining
 
 _DECIDES_THE_RESULT = {"sql", "python", "command", "container", "workflow", "outputs", "keys", "env", "map", "reduce"}
 _SKEWED = 4  # a group of this many partitions would keep one worker busy long after the others
+
+
+class _FewRowsPerGroup(Exception):
+    """The first partition's partial result is nearly as long as the partition."""
 
 
 @dataclass(frozen=True)
@@ -75,9 +81,11 @@ class Stage:
         with self.step.sized_to(0 if split else size, self.partition_size):
             split = split or await self._shuffle()
             units = self.units(split)
-            if may_defer and (rows := await self._deferred(units, split.placement)):
+            recorded = await self._look_up(units)
+            may_defer = may_defer and self.is_shared and bool(recorded.missing)
+            if may_defer and (rows := fusion.deferred(units, recorded.records, split.placement, self.size)):
                 return {self.node.ports[0]: rows}
-            results = await self._run_units(units, size)
+            results = await self._run_units(units, recorded, size)
         return {
             port: self._assemble([done[port] for done in results if done], split.placement) for port in self.node.ports
         }
@@ -99,13 +107,6 @@ class Stage:
             for stripes in [self._stripes(feeds, len(split.feeds))]
             for nth in range(stripes)
         ]
-
-    def records(self, work: Sequence[Unit] | Sequence[Scatter], identity: object) -> list[Record]:
-        folder = self.run.results_folder(self.is_shared, fingerprint(identity))
-        records = [Record(folder, fingerprint(each.identity())) for each in work]
-        if self.is_shared:
-            self.run.used.update(record.key for record in records)
-        return records
 
     @property
     def _split_sources(self) -> dict[str, Source]:
@@ -139,15 +140,8 @@ class Stage:
         most_groups = sum(feed.rows for feed in feeds.values()) or width
         return min(ceil(min(width, task.parallelism or sys.maxsize) / partitions), most_groups)
 
-    async def _finished(self, records: Sequence[Record]) -> list[Any]:
-        if self.is_shared or self.run.has_history:
-            return await finished_work(self.run.store, records)
-        return [None] * len(records)
-
-    async def _deferred(self, units: Sequence[Unit], placement: Placement) -> Collection | None:
-        records = self.records(units, ["", self._identity()])
-        rows = fusion.deferred(units, records, placement, self.size) if self.is_shared else None
-        return rows if rows and None in await self._finished(records) else None
+    async def _look_up(self, units: Sequence[Unit], role: str = "") -> Recorded:
+        return await Recorded.look_up(self.run, units, [role, self._identity()], self.is_shared)
 
     def _worth_combining(self, split: Split | None) -> str | None:
         """The input that would otherwise be shuffled, or be left to one worker."""
@@ -168,7 +162,18 @@ class Stage:
         first = replace(self, node=node, binding=replace(self.binding, query=combiner.partial))
         lots = {Span(n, n): {name: source.feed(pieces)} for n, pieces in enumerate(source.rows.batches())}
         units = [replace(unit, span=WHOLE_RING, keys=()) for unit in first.units(Split(Placement(), lots))]
-        partials = [done[self.node.ports[0]] for done in await first._run_units(units, self.size, "partial")]
+        port, recorded = self.node.ports[0], await first._look_up(units, "partial")
+        is_counted = not fusion.is_deferred({name: source.rows})  # a fused task's rows are only guessed
+
+        def judge(n: int, done: Results) -> None:
+            if n == 0 and is_counted and not is_worth_combining(units[0].feeds[name].rows, done[port].rows):
+                raise _FewRowsPerGroup
+
+        try:
+            partials = [done[port] for done in await first._run_units(units, recorded, self.size, judge)]
+        except _FewRowsPerGroup:
+            self.step.tally.partitions = self.step.tally.done = self.step.tally.reused = 0
+            return None
         rows = Collection(combiner.partial.schema, union(partials).partitions, self.partition_size)
         final = Source(rows, rows.schema, source.options, is_ordered=False)
         return replace(self, binding=Binding(self.binding.keys, {name: final}, combiner.final))
@@ -198,34 +203,46 @@ class Stage:
         self, source: Source, placement: Placement, feeds: Sequence[Feed], blocks: int
     ) -> list[list[Spill]]:
         work = [Scatter(feed, placement, blocks) for feed in feeds]
-        records = self.records(work, ["shuffle", source.schema, source.where, placement])
-        found = await self._finished(records)
-        missing = [n for n, done in enumerate(found) if done is None]
-        self.run.computed |= fusion.pieces_computed(feeds[n] for n in missing)
-        fresh = await self.step.run_all([Work(partial(work[n], records[n]), kind="shuffle") for n in missing])
-        for n, done in zip(missing, fresh, strict=True):
-            found[n] = done
+        identity = ["shuffle", source.schema, source.where, placement]
+        recorded = await Recorded.look_up(self.run, work, identity, self.is_shared)
+        self.run.computed |= fusion.pieces_computed(feeds[n] for n in recorded.missing)
+        jobs = [Work(partial(work[n], recorded.records[n]), kind="shuffle") for n in recorded.missing]
+        fresh = await self.step.run_all(jobs)
         self.step.tally.bytes_shuffled += sum(int(spill.offsets[-1]) for done in fresh for spill in done)
-        return found
+        return recorded.completed_by(fresh)
 
-    async def _run_units(self, units: Sequence[Unit], size: int, role: str = "") -> list[Results]:
-        records = self.records(units, [role, self._identity()])
-        found = await self._finished(records)
-        missing = [n for n, done in enumerate(found) if done is None]
+    async def _run_units(
+        self,
+        units: Sequence[Unit],
+        recorded: Recorded,
+        size: int,
+        judge: Callable[[int, Results], None] = lambda n, done: None,
+    ) -> list[Results]:
+        """`judge` sees each unit's number and result, reused ones first. If it raises, no more units start."""
+        records, missing = recorded.records, recorded.missing
+        for n, done in enumerate(recorded.results):
+            if done is not None:
+                judge(n, done)
         self.run.computed |= fusion.pieces_computed(feed for n in missing for feed in units[n].feeds.values())
         count_done = self._count_partitions(units, missing)
+
+        def on_done(n: int, done: Results) -> None:
+            count_done[n]()
+            judge(n, done)
+
         isolations = {} if self.binding.query else {n: self._isolation(units[n]) for n in missing}
         if self.node.task.container and self.run.run_containers and missing:
             fresh = await self.run.run_containers(self.step, [(isolations[n], records[n]) for n in missing])
             self.step.tally.done = self.step.tally.partitions
         else:
             affinity = {n: units[n].span if units[n].keys else None for n in missing}
-            work = [Work(partial(units[n], records[n]), affinity[n], isolations.get(n), count_done[n]) for n in missing]
+            work = [
+                Work(partial(units[n], records[n]), affinity[n], isolations.get(n), partial(on_done, n))
+                for n in missing
+            ]
             with self.step.sized_to(size * len(missing) // max(len(units), 1), self.partition_size):
                 fresh = await self.step.run_all(work)
-        for n, done in zip(missing, fresh, strict=True):
-            found[n] = done
-        return found
+        return recorded.completed_by(fresh)
 
     def _count_partitions(self, units: Sequence[Unit], missing: Sequence[int]) -> dict[int, Callable[[], None]]:
         """Tallies partitions rather than stripes. Returns what to call when each missing unit is done."""

@@ -30,7 +30,7 @@ class Work:
     call: Callable[..., Any]
     affinity: Hashable = None
     isolation: Isolation | None = None
-    on_done: Callable[[], None] = lambda: None
+    on_done: Callable[[Any], None] = lambda result: None
     kind: Kind | None = None
     """What the timeline calls it, if not what it calls its step."""
 
@@ -64,7 +64,7 @@ class Step:
         with self.sized_to(size, partition_size):
             return await self.run_all([Work(job, on_done=self.count_done) for job in jobs])
 
-    def count_done(self) -> None:
+    def count_done(self, result: object) -> None:
         self.tally.done += 1
 
     async def run_all(self, work: Sequence[Work]) -> list[Any]:
@@ -112,7 +112,7 @@ class Step:
             return result
 
         result = await self.retrying(try_once)
-        work.on_done()
+        work.on_done(result)
         self.tracker.changed()
         return result
 

@@ -16,6 +16,7 @@ from shardflow.planning.sqlcheck.decomposition import (
     MERGED_BY,
     Inseparable,
     Steps,
+    group_in_place_of_distinct,
     merges_only_partials,
     rows_grouped,
     take_apart,
@@ -47,6 +48,7 @@ def find_combiner(
     try:
         with statement(sql, values, parse) as parsed:
             catalog = Catalog(parsed.cursor, schemas, ())
+            group_in_place_of_distinct(parsed.tree)
             final, bound = with_exact_sums(parsed.tree, catalog.bind(parsed.tree), catalog, split, is_scattered)
             template = parse(parsed.cursor, f'SELECT * FROM {quoted(name)} AS "partial rows"')
             rows = catalog.bind(rows_grouped(final, bound.plan, *template["select_list"]))
@@ -81,7 +83,7 @@ def _finished(steps: Steps, catalog: Catalog) -> Query:
     stored = sql_types(tuple(first.schema.field(group).type for group in steps.groups))
     if first.order_sensitive or stored != [types[group] for group in steps.groups]:
         raise Inseparable
-    return first
+    return replace(first, text=first.inner_text or first.text)  # the final step needs them in no order
 
 
 def _merge(function: str, columns: list[str], partial_type: str) -> str:

@@ -16,6 +16,7 @@ from shardflow.planning.sqlcheck.tree import (
     essence,
     function_name,
     kind,
+    modifier,
     walk,
 )
 
@@ -25,6 +26,7 @@ MERGED_BY = {
 }
 _AGGREGATE = "AGGREGATE_AND_GROUP_BY"
 _PARTIAL = "partial "
+_BY_ALL = "FORCE_AGGREGATES"
 _AFTER_GROUPING = ("select_list", "group_expressions", "having", "qualify", "modifiers")
 # These come back from Arrow as another type, which may sort differently.
 _CHANGED_BY_ARROW = {"ENUM", "UUID", "HUGEINT", "UHUGEINT", "BIGNUM", "BIT", "TIME WITH TIME ZONE", "VARIANT"}
@@ -41,6 +43,13 @@ class Steps:
     """The partial step's columns that are not aggregates."""
     merges: list[tuple[Node, str, list[str]]]
     """Each aggregate that is yet to be replaced in the final step, with its function and its partial columns."""
+
+
+def group_in_place_of_distinct(tree: Node) -> None:
+    distinct = modifier(tree, "DISTINCT") if kind(tree) == "SELECT_NODE" else None
+    if distinct and not distinct["distinct_on_targets"] and not _has_group_by(tree):
+        tree["modifiers"].remove(distinct)
+        tree["aggregate_handling"] = _BY_ALL
 
 
 def rows_grouped(tree: Node, plan: Node, everything: Node) -> Node:
@@ -80,7 +89,7 @@ def take_apart(tree: Node, names: Sequence[str], keys: Sequence[str], partials: 
     partial = _selecting(tree, grouped, list(cut.aggregates.values()))
     tree.update(from_table=partials, where_clause=None, cte_map={"map": []})
     for place, item in enumerate(tree["select_list"]):
-        if not item["alias"] and _bare_name(item) not in map(str.lower, keys):
+        if not item["alias"] and _bare_name(item) not in [key.lower() for key in keys]:
             item["alias"] = f"{_PARTIAL}result {place}"  # two items may have become the same
     return Steps(partial, [group["alias"] for group in grouped], cut.merges)
 
@@ -193,7 +202,7 @@ def _has_group_by(tree: Node) -> bool:
 
 
 def _groups_by_all(tree: Node) -> bool:
-    return bool(tree["aggregate_handling"] == "FORCE_AGGREGATES")
+    return bool(tree["aggregate_handling"] == _BY_ALL)
 
 
 def _is_aggregate(node: Node) -> bool:
