@@ -198,7 +198,7 @@ def test_replace_where_may_name_a_column_that_the_write_adds(project):
 def test_a_wide_write_is_relayed_and_keeps_each_keys_order(project, monkeypatch):
     monkeypatch.setattr(relay, "FAN_IN", 2)
     respilled = []
-    monkeypatch.setattr(writing, "gather", lambda *given: respilled.append(1) or shuffle.gather(*given))
+    monkeypatch.setattr(writing, "gather", lambda *a, **k: respilled.append(1) or shuffle.gather(*a, **k))
     rows = [{"k": n * 31 % 500, "n": n} for n in range(6000)]
     project.write("wide", rows[:5000], ["k"], partition_size="8Ki")
     project.write("wide", [row | {"n": row["n"] + 0.5} for row in rows[5000:]])  # a wider type restages every file

@@ -10,16 +10,20 @@ import pyarrow as pa
 
 from shardflow.api.source import ReadOptions
 from shardflow.datasets.blobs import store_files
+from shardflow.datasets.encoding import concatenate, decoded_bytes, decoded_schema, encode_repeats, unified
 from shardflow.datasets.formats.reading import captured_columns, must_reread, read_file
 from shardflow.datasets.keys import require_columns
 from shardflow.datasets.layout import ORIGIN
 from shardflow.datasets.merging import RowTest, require_matching, with_origin
+from shardflow.datasets.ordering import run_heads
 from shardflow.datasets.pieces import data_size
+from shardflow.datasets.placing import Placed
 from shardflow.datasets.schema import merge_schemas, type_name
-from shardflow.datasets.shuffle import Spill, blocks_for, sort_by_position, write_spill
+from shardflow.datasets.shuffle import Spill, blocks_for, write_spill
 from shardflow.datasets.sources.listing import SourceFile, local_copy
 from shardflow.datasets.spans import Span, pack
 from shardflow.datasets.table import State
+from shardflow.datasets.tokens import Placement
 from shardflow.datasets.writing import Writer
 from shardflow.errors import InputError
 from shardflow.store.cache import Scratch
@@ -139,9 +143,9 @@ def _read_batch(
 
     def spill_waiting() -> None:
         while waiting:
-            rows, where = sort_by_position(pa.concat_tables(waiting.popitem()[1]), reading.layout.placement)
-            intake.spills.append(write_spill(scratch, folder, rows, where, blocks))
-            _note_spans(intake.spans, np.asarray(rows[ORIGIN]), where)
+            placed = _placed(waiting.popitem()[1], reading.layout.placement)
+            intake.spills.append(write_spill(scratch, folder, placed, blocks))
+            _note_spans(intake.spans, placed)
 
     for number, file in files.items():
         columns: dict[str, pa.DataType] = {}
@@ -149,15 +153,16 @@ def _read_batch(
             if nth or waiting_bytes > chunk_bytes:  # a file's chunks must reach the spills in order
                 spill_waiting()
                 waiting_bytes = 0
-            if not any(rows.schema.equals(seen, check_metadata=True) for seen in intake.schemas):
-                intake.schemas.append(rows.schema)
-            scratch.count_input(rows.num_rows, rows.nbytes)
+            schema, rows = decoded_schema(rows.schema), unified(encode_repeats(rows))
+            if not any(schema.equals(seen, check_metadata=True) for seen in intake.schemas):
+                intake.schemas.append(schema)
+            scratch.count_input(rows.num_rows, decoded_bytes(rows))
             if rows.num_rows:
                 require_matching(rows, reading.required, file.name)
                 columns |= dict.fromkeys(rows.column_names, pa.null())
-                for key in set(reading.layout.keys) - set(rows.column_names):  # it may come later in the file
+                for key in sorted(set(reading.layout.keys) - set(schema.names)):  # it may come later in the file
                     rows = rows.append_column(key, pa.nulls(rows.num_rows))
-                waiting.setdefault(rows.schema.serialize().to_pybytes(), []).append(with_origin(rows, -number - 1))
+                waiting.setdefault(schema.serialize().to_pybytes(), []).append(with_origin(rows, -number - 1))
                 waiting_bytes += data_size(rows)
         if columns:
             require_columns(pa.schema(columns), reading.layout.keys, "key", file.name)
@@ -170,7 +175,13 @@ def read_rows(scratch: Scratch, file: SourceFile, reading: Reading, chunk_bytes:
     with local_copy(file, reading.credentials, scratch.new_folder()) as path:
         if reading.options.format != "file":
             yield from read_file(
-                path, file, reading.options, names=reading.names, types=reading.types, chunk_bytes=chunk_bytes
+                path,
+                file,
+                reading.options,
+                names=reading.names,
+                types=reading.types,
+                chunk_bytes=chunk_bytes,
+                encoded=True,
             )
             return
         row = store_files(
@@ -182,12 +193,24 @@ def read_rows(scratch: Scratch, file: SourceFile, reading: Reading, chunk_bytes:
         yield pa.Table.from_arrays(captured.columns + row.columns, schema=pa.schema([*captured.schema, *row.schema]))
 
 
-def _note_spans(spans: dict[int, Span], origins: np.ndarray, where: np.ndarray) -> None:
-    edges = np.flatnonzero(origins[1:] != origins[:-1])
-    firsts, lasts = np.concatenate([[0], edges + 1]), np.concatenate([edges, [len(origins) - 1]])
-    distinct, first_runs = np.unique(origins[firsts], return_index=True)
-    _, last_runs = np.unique(origins[lasts[::-1]], return_index=True)
-    lows, highs = where[firsts[first_runs]].tolist(), where[lasts[::-1][last_runs]].tolist()
-    for number, low, high in zip((-distinct - 1).tolist(), lows, highs, strict=True):
+def _placed(tables: list[pa.Table], placement: Placement) -> Placed:
+    """Empties `tables`, so that their memory is freed once the rows have been copied."""
+    rows = encode_repeats(concatenate(tables, tables[0].schema))
+    tables.clear()
+    return Placed.of(rows, placement)
+
+
+def _note_spans(spans: dict[int, Span], placed: Placed) -> None:
+    starts, heads = run_heads(placed.rows, [ORIGIN])
+    numbers = -np.asarray(heads[ORIGIN]) - 1
+    lowest = int(numbers.min())
+    firsts, lasts = np.full((2, numbers.max() - lowest + 1), [[starts[-1]], [-1]])
+    np.minimum.at(firsts, numbers - lowest, starts[:-1])
+    np.maximum.at(lasts, numbers - lowest, starts[1:] - 1)
+    present = np.flatnonzero(lasts >= 0)
+    lows, highs = placed.positions[
+        np.searchsorted(placed.starts, [firsts[present], lasts[present]], "right") - 1
+    ].tolist()
+    for number, low, high in zip((present + lowest).tolist(), lows, highs, strict=True):
         seen = spans.get(number, Span(low, high))
         spans[number] = Span(min(seen.low, low), max(seen.high, high))

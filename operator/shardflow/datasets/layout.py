@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from shardflow.api.dataset import folder_of
 from shardflow.datasets.collection import Piece
+from shardflow.datasets.encoding import decoded_schema
 from shardflow.datasets.pieces import data_size, digest_of, to_parquet
 from shardflow.datasets.spans import Span
 from shardflow.datasets.tokens import FIRST_POSITION
@@ -44,7 +45,7 @@ def write_file(scratch: Scratch, dataset: str, sequence: int, span: Span, table:
     content, metadata = to_parquet(table)
     piece = _named(Piece(digest_of(content), table.num_rows, data_size(table)), dataset, sequence, span)
     scratch.publish(piece.key, content)
-    return DataFile(sequence, span, piece, len(content), _statistics(table.schema, metadata))
+    return DataFile(sequence, span, piece, len(content), _statistics(decoded_schema(table.schema), metadata))
 
 
 def adopt_file(

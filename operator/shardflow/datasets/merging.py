@@ -7,13 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from shardflow.datasets.encoding import concatenate, decoded_schema, unified
 from shardflow.datasets.keys import describe_key
 from shardflow.datasets.layout import ORIGIN, DataFile, write_file
 from shardflow.datasets.ordering import run_starts, sort_by_keys
 from shardflow.datasets.pieces import data_size, read_pieces
+from shardflow.datasets.placing import Placed
 from shardflow.datasets.schema import conform, delta_schema
-from shardflow.datasets.shuffle import Share, gather, sizes_by_position, sort_by_position
-from shardflow.datasets.spans import SLACK, Span, cut
+from shardflow.datasets.shuffle import Share, gather
+from shardflow.datasets.spans import SLACK, Span
 from shardflow.datasets.table import State
 from shardflow.errors import InputError
 from shardflow.store.cache import Scratch
@@ -56,7 +58,7 @@ class Merge:
 def merge(target: Target, work: Merge, scratch: Scratch) -> tuple[list[DataFile], Sequence[DataFile]]:
     """Writes the span's new files. Returns them, and the old files they replace."""
     state = target.state
-    gathered = gather(scratch, work.shares, target.file_schema)
+    gathered = gather(scratch, work.shares, target.file_schema, encoded=True)
     restaged, new = _split_by_origin(gathered, target.origins)
     is_cut = any(file.span != work.span for file in work.old)
     drops = bool(work.dropped_origins or work.dropped_rows)
@@ -67,13 +69,13 @@ def merge(target: Target, work: Merge, scratch: Scratch) -> tuple[list[DataFile]
     if not (is_cut or drops or gathered.num_rows):
         return [], ()
     old = work.old if rewrites else tail_to_compact(work.old, size, state.partition_size)
-    kept = _surviving(pa.concat_tables([read_stored(scratch, old, target.file_schema, state.untyped), restaged]), work)
+    stored = read_stored(scratch, old, target.file_schema, state.untyped)
+    kept = _surviving(concatenate([stored, restaged], target.file_schema), work)
     if not (is_cut or gathered.num_rows) and kept.num_rows == sum(file.piece.rows for file in old):
         return [], ()
     if is_cut and kept.num_rows:
-        kept, where = sort_by_position(kept, state.placement)
-        kept = kept[work.span.within(where)]
-    rows = pa.concat_tables([kept, sort_by_keys(new, target.source_keys)])
+        kept = Placed.of(kept, state.placement).within(work.span)
+    rows = concatenate([kept, sort_by_keys(new, target.source_keys)], target.file_schema)
     return write_span(scratch, target, work.span, rows, may_cut=rewrites), old
 
 
@@ -91,25 +93,24 @@ def tail_to_compact(files: Sequence[DataFile], new_size: int, partition_size: in
 
 def write_span(scratch: Scratch, target: Target, span: Span, rows: pa.Table, may_cut: bool) -> list[DataFile]:
     state = target.state
+    rows = unified(rows)
     parts = [(span, rows)]
     if may_cut and data_size(rows) > state.partition_size * SLACK:
-        rows, where = sort_by_position(rows, state.placement)
-        spans = cut(span, *sizes_by_position(rows, where), state.partition_size)
-        parts = [(part, rows[part.within(where)]) for part in spans]
+        parts = Placed.of(rows, state.placement).cut(span, state.partition_size)
     files = []
     for part, table in parts:
         if table.num_rows:
-            table = sort_by_keys(table, (*state.keys, ORIGIN))
+            table = unified(sort_by_keys(unified(table), (*state.keys, ORIGIN)))
             _require_single_values(table, target)
-            stored = conform(table, delta_schema(table.schema))
+            stored = conform(table, delta_schema(decoded_schema(table.schema)), encoded=True)
             files.append(write_file(scratch, target.dataset, target.sequence, part, stored))
     return files
 
 
 def read_stored(scratch: Scratch, files: Sequence[DataFile], schema: pa.Schema, untyped: Sequence[str]) -> pa.Table:
-    """Stored rows as `schema`. An untyped column holds nothing, whatever type it is stored as."""
+    """Stored rows as `schema`, with text perhaps encoded. An untyped column holds nothing, whatever its stored type."""
     typed = pa.schema(column for column in schema if column.name not in untyped)
-    rows = conform(read_pieces(scratch, [file.piece for file in files], typed), schema)
+    rows = conform(read_pieces(scratch, [file.piece for file in files], typed, encoded=True), schema, encoded=True)
     return with_origin(rows, rows[ORIGIN].fill_null(0))
 
 
@@ -121,14 +122,18 @@ def with_origin(rows: pa.Table, origin: int | pa.ChunkedArray) -> pa.Table:
 def _surviving(rows: pa.Table, work: Merge) -> pa.Table:
     if work.dropped_origins:
         rows = rows.filter(np.isin(np.asarray(rows[ORIGIN]), work.dropped_origins, invert=True))
-    return rows.filter(pc.invert(work.dropped_rows(rows))) if work.dropped_rows and rows.num_rows else rows
+    return rows.filter(pc.invert(work.dropped_rows(_decoded(rows)))) if work.dropped_rows and rows.num_rows else rows
+
+
+def _decoded(rows: pa.Table) -> pa.Table:
+    return conform(rows, decoded_schema(rows.schema))
 
 
 def _split_by_origin(rows: pa.Table, origins: Sequence[int]) -> tuple[pa.Table, pa.Table]:
     """Stored rows that went round again, whose spills come first; then the new rows, with their origins settled."""
     numbers = np.asarray(rows[ORIGIN])
     first_new = int(np.count_nonzero(numbers >= 0))
-    settled = np.asarray(origins, np.int64)[-numbers[first_new:] - 1]
+    settled = np.array(origins[::-1], np.int64).take(numbers[first_new:])
     return rows[:first_new], with_origin(rows[first_new:], pa.chunked_array([settled]))
 
 
@@ -149,7 +154,7 @@ def _size(files: Sequence[DataFile]) -> int:
 
 def require_matching(rows: pa.Table, test: RowTest | None, owner: str) -> None:
     """Rows outside a replaceWhere condition would pile up, since writing them again would not replace them."""
-    if test and rows.num_rows and (strays := rows.filter(pc.invert(test(rows)))).num_rows:
+    if test and rows.num_rows and (strays := rows.filter(pc.invert(test(_decoded(rows))))).num_rows:
         raise InputError(
             f"{owner} has rows that do not meet the replaceWhere condition, such as "
             f"{describe_key(strays, strays.column_names[:6], 0)}: filter them out, or widen the condition"

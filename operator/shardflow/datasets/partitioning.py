@@ -3,10 +3,11 @@
 import pyarrow as pa
 
 from shardflow.datasets.collection import Collection, Partition
+from shardflow.datasets.encoding import decoded_schema
 from shardflow.datasets.ordering import sort_by_keys
 from shardflow.datasets.pieces import data_size, write_piece
-from shardflow.datasets.shuffle import sizes_by_position, sort_by_position
-from shardflow.datasets.spans import WHOLE_RING, Span, cut
+from shardflow.datasets.placing import Placed
+from shardflow.datasets.spans import WHOLE_RING, Span
 from shardflow.datasets.tokens import Placement
 from shardflow.store.cache import Scratch
 
@@ -28,11 +29,11 @@ def write_collection(
     if size <= max(partition_size, cut_above):
         parts = [(span, [rows])] if rows.num_rows else []
     elif keys:
-        rows, where = sort_by_position(rows, placement)
-        spans = cut(span, *sizes_by_position(rows, where), partition_size)
-        parts = [(each, [sort_by_keys(part, keys)]) for each in spans if len(part := rows[each.within(where)])]
+        parts = [
+            (each, [sort_by_keys(part, keys)]) for each, part in Placed.of(rows, placement).cut(span, partition_size)
+        ]
     else:
         step = max(1, rows.num_rows * partition_size // size)
         parts = [(span, [rows.slice(first, step) for first in range(0, rows.num_rows, step)])]
     partitions = (Partition(each, tuple(write_piece(scratch, folder, part) for part in some)) for each, some in parts)
-    return Collection(rows.schema, tuple(partitions), partition_size, keys, placement)
+    return Collection(decoded_schema(rows.schema), tuple(partitions), partition_size, keys, placement)

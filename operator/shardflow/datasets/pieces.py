@@ -1,6 +1,7 @@
 """Turning tables into pieces and back."""
 
 import hashlib
+from base64 import b64encode
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -9,14 +10,25 @@ import pyarrow.parquet as pq
 
 from shardflow.datasets.blobs import holds_files
 from shardflow.datasets.collection import Piece
+from shardflow.datasets.encoding import (
+    ENCODED_TEXT,
+    concatenate,
+    decoded_bytes,
+    decoded_schema,
+    encoded_columns,
+    unified,
+    with_column,
+    without_unused,
+)
+from shardflow.datasets.formats.parquet import repeating_text
 from shardflow.datasets.schema import conform
 from shardflow.store.cache import Scratch
 
 INLINE_BYTES = 32 << 10
 _ROWS_PER_GROUP = 256 << 10
 _ROWS_SAMPLED = 32_768
-_ENCODED_TEXT = pa.dictionary(pa.int32(), pa.string())
-_ENCODED_BYTES = 4  # text stored in full takes more than this for each length alone
+_PAGE_BYTES = 1 << 20
+_MOST_ROWS_PER_PAGE = 64 << 10
 
 
 def digest_of(content: bytes | memoryview) -> str:
@@ -25,27 +37,37 @@ def digest_of(content: bytes | memoryview) -> str:
 
 def data_size(table: pa.Table) -> int:
     """The bytes that work on these rows has to handle."""
-    files = pc.sum(table["size"]).as_py() or 0 if holds_files(table.schema) else 0
-    return max(int(table.nbytes), int(table.num_rows)) + files
+    files = pc.sum(table["size"]).as_py() or 0 if holds_files(decoded_schema(table.schema)) else 0
+    return max(decoded_bytes(table), int(table.num_rows)) + files
 
 
 def to_parquet(table: pa.Table) -> tuple[memoryview, pq.FileMetaData]:
-    sink = pa.BufferOutputStream()
+    """Encoded text is written as it is, and reads back as plain text."""
+    sink, table = pa.BufferOutputStream(), unified(table)
     written: list[pq.FileMetaData] = []
-    pq.write_table(
-        table,
+    rows_per_page = _PAGE_BYTES * table.num_rows // (1 + max(column.nbytes for column in table.columns))
+    with pq.ParquetWriter(
         sink,
-        row_group_size=_ROWS_PER_GROUP,
+        table.schema,
         compression="snappy",
         use_dictionary=[name for name in table.column_names if _repeats(table[name])],
+        write_batch_size=min(max(rows_per_page, 1), _MOST_ROWS_PER_PAGE),
+        max_rows_per_page=_MOST_ROWS_PER_PAGE,
+        store_schema=False,
         metadata_collector=written,
-    )
+    ) as writer:
+        for first in range(0, table.num_rows, _ROWS_PER_GROUP):
+            group = table.slice(first, _ROWS_PER_GROUP)
+            for index in encoded_columns(group.schema):
+                group = with_column(group, index, without_unused(group[index].chunk(0)))
+            writer.write_table(group)
+        writer.add_key_value_metadata({"ARROW:schema": b64encode(decoded_schema(table.schema).serialize())})
     return memoryview(sink.getvalue()).cast("B"), written[0]
 
 
 def _repeats(column: pa.ChunkedArray) -> bool:
     """Building a dictionary for values that do not repeat is the slowest part of writing Parquet."""
-    if pa.types.is_string(column.type):
+    if column.type in (pa.string(), ENCODED_TEXT):
         return True
     if not pa.types.is_primitive(column.type) or column.type in (pa.null(), pa.float16()):
         return False
@@ -54,7 +76,8 @@ def _repeats(column: pa.ChunkedArray) -> bool:
 
 
 def write_piece(scratch: Scratch, folder: str, table: pa.Table) -> Piece:
-    if table.nbytes <= INLINE_BYTES:
+    if decoded_bytes(table) <= INLINE_BYTES:
+        table = conform(table, decoded_schema(table.schema))
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as stream:
             stream.write_table(table.combine_chunks())
@@ -73,10 +96,7 @@ def read_pieces(scratch: Scratch, pieces: Sequence[Piece], schema: pa.Schema, en
     """
     scratch.count_input(sum(piece.rows for piece in pieces), sum(piece.size for piece in pieces))
     with scratch.timing("reading"):
-        tables = [_read_piece(scratch, piece, schema, encoded) for piece in pieces]
-        if any(table.schema != tables[0].schema for table in tables):
-            tables = [conform(table, schema) for table in tables]
-        return concatenate(tables, schema)
+        return concatenate([_read_piece(scratch, piece, schema, encoded) for piece in pieces], schema)
 
 
 def read_inline(piece: Piece) -> pa.Table:
@@ -92,25 +112,9 @@ def _read_piece(scratch: Scratch, piece: Piece, schema: pa.Schema, encoded: bool
     wanted = {name.lower() for name in schema.names}
     path = scratch.fetch(piece.key)
     metadata = pq.read_metadata(path)
-    text = _repeating_text(metadata, schema) if encoded and piece.rows else []
+    text = repeating_text(metadata, [c.name for c in schema if c.type == pa.string()]) if encoded else []
     with pq.ParquetFile(path, metadata=metadata, read_dictionary=text, pre_buffer=False) as file:
         stored = file.schema_arrow.names
         # With no column at all, a table would forget how many rows it has.
         rows = file.read([name for name in stored if name.lower() in wanted] or stored[:1], use_threads=False)
-    kept = [column for column in rows.schema if column.name in text and column.type == _ENCODED_TEXT]
-    return conform(rows, pa.schema(({c.name: c for c in schema} | {c.name: c for c in kept}).values()))
-
-
-def _repeating_text(metadata: pq.FileMetaData, schema: pa.Schema) -> list[str]:
-    group = metadata.row_group(0)
-    chunks = (group.column(n) for n in range(metadata.num_columns))
-    text = {column.name for column in schema if column.type == pa.string()}
-    return [
-        chunk.path_in_schema
-        for chunk in chunks
-        if chunk.path_in_schema in text and chunk.total_uncompressed_size < _ENCODED_BYTES * chunk.num_values
-    ]
-
-
-def concatenate(tables: Sequence[pa.Table], schema: pa.Schema) -> pa.Table:
-    return pa.concat_tables(tables) if tables else pa.Table.from_batches([], schema)
+    return conform(rows, schema, encoded)

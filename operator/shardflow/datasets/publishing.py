@@ -115,7 +115,8 @@ def _in_place(rows: Collection, target: Target) -> list[Partition] | None:
 
 
 def _storable_rows(scratch: Scratch, target: Target, schema: pa.Schema, pieces: Sequence[Piece]) -> pa.Table:
-    return conform(storable(read_pieces(scratch, pieces, schema)), target.schema)
+    rows = read_pieces(scratch, pieces, schema, encoded=True)
+    return conform(storable(rows, encoded=True), target.schema, encoded=True)
 
 
 def _write_partition(target: Target, schema: pa.Schema, partition: Partition, scratch: Scratch) -> list[DataFile]:

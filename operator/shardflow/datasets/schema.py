@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import pyarrow as pa
 from pyarrow import types
 
+from shardflow.datasets.encoding import ENCODED_TEXT
 from shardflow.datasets.formats.casting import convert, is_listlike
 from shardflow.errors import InputError, suggest
 
@@ -89,15 +90,15 @@ def type_name(type: pa.DataType) -> str:
     return _NAMES[type][0] if type in _NAMES else str(type)
 
 
-def plain(table: pa.Table) -> pa.Table:
+def plain(table: pa.Table, encoded: bool = False) -> pa.Table:
     """The same values in the one physical form of each logical type, nullable and without metadata."""
-    return _retyped(table, _plain_type)
+    return _retyped(table, _plain_type, encoded)
 
 
-def storable(table: pa.Table) -> pa.Table:
+def storable(table: pa.Table, encoded: bool = False) -> pa.Table:
     """The same values in types that Delta holds. The result's types depend on the table's types alone."""
     _require_usable_names(table.schema.names, "")
-    return _retyped(table, _storable_type)
+    return _retyped(table, _storable_type, encoded)
 
 
 def delta_schema(schema: pa.Schema) -> pa.Schema:
@@ -118,8 +119,11 @@ def merge_schemas(schemas: Iterable[pa.Schema], as_text: bool = False) -> pa.Sch
     return pa.schema(_merge_fields(distinct, "", as_text))
 
 
-def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """The table with exactly these columns, null where it lacks one. A value that would change is an error."""
+def conform(table: pa.Table, schema: pa.Schema, encoded: bool = False) -> pa.Table:
+    """The table with exactly these columns, null where it lacks one. A value that would change is an error.
+
+    With `encoded`, here and above, text that is dictionary-encoded stays so.
+    """
     if table.schema.equals(schema, check_metadata=True):
         return table
     if not len(schema):
@@ -131,27 +135,36 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     for field in schema:
         index = exact.get(field.name, folded.get(field.name.lower()))
         column = pa.chunked_array([pa.nulls(len(table))]) if index is None else table.column(index)
-        columns.append(_converted(column, field.type, field.name))
-    return pa.Table.from_arrays(columns, schema=schema)
+        columns.append(column)
+    return _as_schema(columns, schema, encoded)
 
 
 _Retype = Callable[[pa.DataType, str], pa.DataType]
 
 
-def _retyped(table: pa.Table, retype: _Retype) -> pa.Table:
+def _retyped(table: pa.Table, retype: _Retype, encoded: bool) -> pa.Table:
     schema = pa.schema([(field.name, retype(field.type, field.name)) for field in table.schema])
     if table.schema.equals(schema, check_metadata=True) or not len(schema):
         return table
-    columns = [_converted(column, field.type, field.name) for column, field in zip(table.columns, schema, strict=True)]
-    return pa.Table.from_arrays(columns, schema=schema)
+    return _as_schema(table.columns, schema, encoded)
+
+
+def _as_schema(columns: Sequence[pa.ChunkedArray], schema: pa.Schema, encoded: bool) -> pa.Table:
+    converted = []
+    for index, (column, field) in enumerate(zip(columns, list(schema), strict=True)):
+        stays = encoded and column.type == ENCODED_TEXT and field.type == pa.string()
+        schema = schema.set(index, field.with_type(ENCODED_TEXT)) if stays else schema
+        converted.append(column if stays else _converted(column, field.type, field.name))
+    return pa.Table.from_arrays(converted, schema=schema)
 
 
 def _converted(column: pa.ChunkedArray, type: pa.DataType, name: str) -> pa.ChunkedArray:
     try:
         return convert(column, type)
     except (pa.ArrowException, ValueError) as error:
+        source = pa.string() if column.type == ENCODED_TEXT else column.type
         raise InputError(
-            f"column '{name}' ({type_name(column.type)}) cannot become {type_name(type)} without loss: {error}; "
+            f"column '{name}' ({type_name(source)}) cannot become {type_name(type)} without loss: {error}; "
             "convert or round it first, or make it a string"
         ) from None
 

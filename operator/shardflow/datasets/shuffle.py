@@ -4,23 +4,30 @@ Each producer writes one spill, sorted by position and indexed by block. Each co
 spill that overlaps its span. So a shuffle makes one object per producer, and losing a worker loses none of it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from shardflow.datasets.blobs import holds_files
-from shardflow.datasets.ordering import arrange, dense_ranks, distinct_rows, run_heads, stable_order
-from shardflow.datasets.pieces import INLINE_BYTES, concatenate, data_size, digest_of
+from shardflow.datasets.encoding import ENCODED_TEXT, concatenate, encode_repeats, unified, with_column
+from shardflow.datasets.formats.casting import convert
+from shardflow.datasets.pieces import INLINE_BYTES, digest_of
+from shardflow.datasets.placing import Placed
 from shardflow.datasets.schema import conform
 from shardflow.datasets.spans import Span
-from shardflow.datasets.tokens import SPREAD_BITS, Int64s, Placement, positions
+from shardflow.datasets.tokens import Int64s, Placement
 from shardflow.store.cache import Scratch
+
+SPILL_FORMAT = 2
+"""Each block is an Arrow stream of its own, whose last column holds the positions, run-end encoded."""
 
 _POSITION = "\0position"
 _SAMPLES = 1024
+_WRITING = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+_READING = pa.ipc.IpcReadOptions(use_threads=False)
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,6 @@ class Share:
     """The bytes of one spill that hold a span's rows, and perhaps a few more."""
 
     digest: str
-    schema: pa.Schema
     span: Span
     key: str
     start: int
@@ -39,7 +45,6 @@ class Share:
 @dataclass(frozen=True)
 class Spill:
     digest: str
-    schema: pa.Schema
     key: str
     inline: bytes = field(repr=False)
     lows: Int64s
@@ -55,7 +60,7 @@ class Spill:
         if first >= end:
             return None
         start, stop = int(self.offsets[first]), int(self.offsets[end])
-        return Share(self.digest, self.schema, span, self.key, start, stop, self.inline[start:stop])
+        return Share(self.digest, span, self.key, start, stop, self.inline[start:stop])
 
 
 def shares_of(spills: Sequence[Spill], span: Span) -> tuple[Share, ...]:
@@ -75,86 +80,93 @@ def blocks_for(total_size: int, partition_size: int) -> int:
     return min(1 << max(4, (2 * total_size // partition_size).bit_length()), 2048)
 
 
-def sort_by_position(table: pa.Table, placement: Placement) -> tuple[pa.Table, Int64s]:
-    """The rows in ring order, each key's in the order they had, and each row's position."""
-    starts, heads = run_heads(table, placement.spread)
-    if not placement.spread:
-        return table, np.zeros(table.num_rows, np.int64)
-    keys, codes = distinct_rows(heads)
-    distinct = positions(keys, placement)
-    where = distinct[codes]
-    if len(distinct) * 4 < len(codes):
-        order = stable_order(dense_ranks(distinct)[codes])
-    else:  # fewer bits sort sooner
-        order = stable_order(where >> SPREAD_BITS if placement.spread == placement.token else where)
-    return arrange(table, starts, order), np.repeat(where[order], np.diff(starts)[order])
-
-
-def sizes_by_position(table: pa.Table, where: Int64s) -> tuple[Int64s, Int64s]:
-    """The distinct positions of rows in ring order, and their bytes."""
-    starts = np.flatnonzero(np.concatenate([[True], where[1:] != where[:-1]]))
-    sizes = np.diff(starts, append=len(where)) * (max(table.nbytes, len(where)) / len(where))
-    if holds_files(table.schema):
-        sizes += np.add.reduceat(np.asarray(table["size"].fill_null(0)), starts)
-    return where[starts], np.ceil(sizes).astype(np.int64)
-
-
 def scatter(scratch: Scratch, folder: str, table: pa.Table, placement: Placement, blocks: int) -> Spill:
-    """Writes a table that has rows as one spill."""
+    """Writes a table that has rows as one spill. Its text may be encoded."""
     with scratch.timing("shuffling"):
-        return write_spill(scratch, folder, *sort_by_position(table, placement), blocks)
+        return write_spill(scratch, folder, Placed.of(encode_repeats(table), placement), blocks)
 
 
-def write_spill(scratch: Scratch, folder: str, table: pa.Table, where: Int64s, blocks: int) -> Spill:
-    edges = _block_edges(where, min(blocks, 1 + table.nbytes // INLINE_BYTES))
-    located = table.append_column(_POSITION, pa.chunked_array([where]))
+def write_spill(scratch: Scratch, folder: str, placed: Placed, blocks: int) -> Spill:
+    edges = _block_edges(placed.starts, min(blocks, 1 + int(placed.row_size * len(placed.rows)) // INLINE_BYTES))
+    rows = _narrowed(placed.rows, len(edges) - 1)
     sink = pa.BufferOutputStream()
-    offsets = []
-    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-    with pa.ipc.new_stream(sink, located.schema, options=options) as stream:
-        stream.write_batch(located.to_batches()[0].slice(0, 0))  # gets the schema out of the way of the offsets
-        for start, end in pairwise(edges.tolist()):
-            offsets.append(sink.tell())
-            stream.write_table(located.slice(start, end - start).combine_chunks())
+    offsets = [0]
+    for first, end in pairwise(edges.tolist()):
+        starts = placed.starts[first : end + 1]
+        where = pa.RunEndEncodedArray.from_arrays(starts[1:] - starts[0], placed.positions[first:end])
+        block = rows[int(starts[0]) : int(starts[-1])].combine_chunks().append_column(_POSITION, where)
+        with pa.ipc.new_stream(sink, block.schema, options=_WRITING) as stream:
+            stream.write_table(block)
         offsets.append(sink.tell())
     content = memoryview(sink.getvalue()).cast("B")
     digest = digest_of(content)
     key = f"{folder}/{digest}.arrows" if len(content) > INLINE_BYTES else ""
     if key:
         scratch.store.put(key, content)
-    index = where[edges[:-1]], where[edges[1:] - 1], np.array(offsets, np.int64)
-    return Spill(digest, table.schema, key, b"" if key else bytes(content), *index, *_sample(table, where, digest))
+    index = placed.positions[edges[:-1]], placed.positions[edges[1:] - 1], np.array(offsets, np.int64)
+    return Spill(digest, key, b"" if key else bytes(content), *index, *_sample(placed, digest))
 
 
-def _block_edges(where: Int64s, blocks: int) -> Int64s:
-    """Rows at which blocks start, then the row count. A long run of one position gets a block of its own."""
-    marks = where[np.arange(1, blocks) * len(where) // blocks]
-    starts, ends = np.searchsorted(where, marks), np.searchsorted(where, marks, "right")
-    return np.unique(np.concatenate([[0, len(where)], starts, ends[(ends - starts) * blocks * 4 > len(where)]]))
+def _block_edges(starts: Int64s, blocks: int) -> Int64s:
+    """Which positions start blocks, then their count. One with many rows gets a block of its own."""
+    marks = np.searchsorted(starts, np.arange(1, blocks) * starts[-1] // blocks, "right") - 1
+    long = marks[(starts[marks + 1] - starts[marks]) * blocks * 4 > starts[-1]]
+    return np.unique(np.concatenate([[0, len(starts) - 1], marks, long + 1]))
 
 
-def _sample(table: pa.Table, where: Int64s, seed: str) -> tuple[Int64s, Int64s]:
-    distinct, sizes = sizes_by_position(table, where)
-    if len(distinct) <= _SAMPLES:
-        return distinct, sizes
+def _narrowed(rows: pa.Table, blocks: int) -> pa.Table:
+    """Integers and indices in as few bytes as hold them, which is quicker than to compress the zeros."""
+    columns = []
+    for column in unified(rows).columns:
+        if column.type == ENCODED_TEXT:
+            values = column.chunk(0).dictionary
+            if values.nbytes * blocks > 4 * rows.num_rows:  # every block would repeat them
+                column = convert(column, pa.string())
+            else:
+                column = column.cast(pa.dictionary(_narrowest(0, len(values)), pa.string()), safe=False)
+        elif pa.types.is_signed_integer(column.type) and column.null_count < len(column):
+            column = column.cast(_narrowest(*pc.min_max(column).as_py().values()), safe=False)
+        columns.append(column)
+    return pa.table(columns, rows.column_names)
+
+
+def _narrowest(low: int, high: int) -> pa.DataType:
+    return pa.from_numpy_dtype(np.min_scalar_type(min(low, -1 - high)))
+
+
+def _sample(placed: Placed, seed: str) -> tuple[Int64s, Int64s]:
+    if len(placed.positions) <= _SAMPLES:
+        return placed.positions, placed.sizes
     # Each spill starts its steps at another offset, so that many spills do not all sample the same spots.
-    step = data_size(table) / _SAMPLES
-    marks = (np.arange(_SAMPLES) + int(seed[:4], 16) / 0x10000) * step
-    picked = np.minimum(np.searchsorted(np.cumsum(sizes), marks), len(distinct) - 1)
-    return distinct[picked], np.full(_SAMPLES, np.ceil(step), np.int64)
+    ends = np.cumsum(placed.sizes)
+    step = ends[-1] / _SAMPLES
+    marks = ((np.arange(_SAMPLES) + int(seed[:4], 16) / 0x10000) * step).astype(np.int64)
+    return placed.positions[np.searchsorted(ends, marks)], np.full(_SAMPLES, np.ceil(step), np.int64)
 
 
-def gather(scratch: Scratch, shares: Sequence[Share], schema: pa.Schema) -> pa.Table:
-    """The shares' rows, one spill after the other, with exactly these columns."""
+def gather(scratch: Scratch, shares: Sequence[Share], schema: pa.Schema, encoded: bool = False) -> pa.Table:
+    """The shares' rows, one spill after the other, with exactly these columns. With `encoded`, text may be."""
     with scratch.timing("shuffling"):
-        rows = concatenate([conform(_read_share(scratch, share), schema) for share in shares], schema)
+        blocks = (block for share in shares for block in _read_share(scratch, share))
+        rows = unified(concatenate([conform(block, schema, encoded) for block in blocks], schema))
     scratch.count_input(rows.num_rows, rows.nbytes)
     return rows
 
 
-def _read_share(scratch: Scratch, share: Share) -> pa.Table:
+def _read_share(scratch: Scratch, share: Share) -> Iterator[pa.Table]:
     content = scratch.store.get_range(share.key, share.start, share.end) if share.key else share.inline
-    schema = share.schema.append(pa.field(_POSITION, pa.int64()))
-    messages = pa.ipc.MessageReader.open_stream(pa.py_buffer(content))
-    table = pa.Table.from_batches([pa.ipc.read_record_batch(message, schema) for message in messages], schema)
-    return table[share.span.within(np.asarray(table[_POSITION]))].drop_columns(_POSITION)
+    source = pa.BufferReader(pa.py_buffer(content))
+    while source.tell() < len(content):
+        batches = pa.ipc.open_stream(source, options=_READING)
+        rows = pa.Table.from_batches([_inside(batch, share.span) for batch in batches]).drop_columns(_POSITION)
+        for index, kind in enumerate(rows.schema.types):
+            if pa.types.is_dictionary(kind) and kind.value_type == pa.string():
+                rows = with_column(rows, index, rows[index].cast(ENCODED_TEXT))
+        yield rows
+
+
+def _inside(batch: pa.RecordBatch, span: Span) -> pa.RecordBatch:
+    where = batch[_POSITION]
+    runs = span.within(np.asarray(where.values))
+    first, end = (where.run_ends[run - 1].as_py() if run else 0 for run in (runs.start, runs.stop))
+    return batch[first:end]

@@ -182,7 +182,7 @@ async def _respill(writer: Writer, target: Target, lots: Sequence[tuple[Share, .
 
 
 def _scatter_shares(folder: str, target: Target, shares: Sequence[Share], scratch: Scratch) -> list[Spill]:
-    rows = gather(scratch, shares, target.file_schema)
+    rows = gather(scratch, shares, target.file_schema, encoded=True)
     return [scatter(scratch, folder, rows, target.state.placement, BLOCKS)] if rows.num_rows else []
 
 

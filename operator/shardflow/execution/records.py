@@ -103,13 +103,12 @@ def decode_collection(stored: dict[str, Any]) -> Collection:
 
 def _encode_spill(spill: Spill) -> dict[str, Any]:
     arrays = {name: _text(getattr(spill, name).astype("<i8").tobytes()) for name in _SPILL_ARRAYS}
-    return vars(spill) | arrays | {"schema": _text(spill.schema.serialize()), "inline": _text(spill.inline)}
+    return vars(spill) | arrays | {"inline": _text(spill.inline)}
 
 
 def _decode_spill(stored: dict[str, Any]) -> Spill:
     arrays: dict[str, Any] = {name: np.frombuffer(b64decode(stored[name]), "<i8") for name in _SPILL_ARRAYS}
-    arrays |= {"schema": _schema(stored["schema"]), "inline": b64decode(stored["inline"])}
-    return Spill(**stored | arrays)
+    return Spill(stored["digest"], stored["key"], b64decode(stored["inline"]), **arrays)
 
 
 def _text(content: bytes) -> str:

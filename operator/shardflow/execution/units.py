@@ -9,7 +9,7 @@ from shardflow.datasets.collection import Collection
 from shardflow.datasets.keys import require_columns
 from shardflow.datasets.ordering import sort_by_keys
 from shardflow.datasets.partitioning import write_collection
-from shardflow.datasets.shuffle import Spill, scatter
+from shardflow.datasets.shuffle import SPILL_FORMAT, Spill, scatter
 from shardflow.datasets.spans import WHOLE_RING, Span
 from shardflow.datasets.tokens import Placement
 from shardflow.execution.bodies.applying import Body, apply, apply_to_batch, body_of
@@ -102,7 +102,7 @@ class Scatter:
     blocks: int
 
     def identity(self) -> object:
-        return [self.feed.identity(), self.blocks]
+        return [self.feed.identity(), self.blocks, SPILL_FORMAT]
 
     def __call__(self, record: Record, scratch: Scratch) -> list[Spill]:
         rows = self.feed.load(scratch)

@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from shardflow.datasets.encoding import ENCODED_TEXT
+
 _LISTS = {make(pa.null()).id for make in (pa.list_, pa.large_list, pa.list_view, pa.large_list_view)}
 _TEXT = {pa.string().id, pa.large_string().id, pa.string_view().id}
 _BYTES = {pa.binary().id, pa.large_binary().id, pa.binary_view().id, pa.binary(1).id}
@@ -27,9 +29,12 @@ def convert(column: pa.ChunkedArray, target: pa.DataType) -> pa.ChunkedArray:
 
 
 def _pieces(array: pa.Array) -> list[pa.Array]:
-    if len(array) < 2 or array.get_total_buffer_size() < _LARGEST_CHUNK:
+    size = array.get_total_buffer_size()
+    if array.type == ENCODED_TEXT and array.dictionary.nbytes * len(array) >= _LARGEST_CHUNK:
+        size = pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
+    if len(array) < 2 or size < _LARGEST_CHUNK:
         return [array]
-    step = -(-len(array) // (array.get_total_buffer_size() * 4 // _LARGEST_CHUNK))
+    step = -(-len(array) // (size * 4 // _LARGEST_CHUNK))
     return [pa.concat_arrays([array.slice(start, step)]) for start in range(0, len(array), step)]
 
 
@@ -50,7 +55,7 @@ def _convert(array: pa.Array, target: pa.DataType) -> pa.Array:
 
 def _decode(array: pa.DictionaryArray, target: pa.DataType) -> pa.Array:
     values = array.dictionary
-    if values.type.id in _TEXT:  # views cannot be taken from
+    if values.type.id in _TEXT and array.type != ENCODED_TEXT:  # views cannot be taken from
         values = values.cast(pa.large_string())
     elif values.type.id in _BYTES:
         values = values.cast(pa.large_binary())

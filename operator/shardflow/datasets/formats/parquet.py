@@ -1,43 +1,73 @@
 """Parquet files in pieces of bounded size."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Container, Iterator
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from shardflow.datasets.encoding import FEWEST_ROWS, decoded_bytes
 from shardflow.datasets.formats.text import open_bytes
 from shardflow.errors import InputError
 
 _PROBE_ROWS = 64
-_MOST_BATCH_ROWS = 1 << 16
+_MOST_BATCH_ROWS = 1 << 17
+_ENCODED_BYTES = 4  # text stored in full takes more than this for each length alone
 
 
-def read_parquet(path: Path, chunk_bytes: int) -> Iterator[pa.Table]:
-    """At least one table, in the file's own types."""
+def read_parquet(path: Path, chunk_bytes: int, encoded: bool) -> Iterator[pa.Table]:
+    """At least one table, in the file's own types. With `encoded`, text that repeats stays dictionary-encoded."""
     with open_bytes(path) as stream:
         if not stream.seekable():
             raise InputError("a Parquet file is compressed inside already: unpack this one first")
         # Nanoseconds since 1970 end in 2262, and Spark and Hive tables are full of 9999-12-31.
-        file = pq.ParquetFile(
+        opened = partial(
+            pq.ParquetFile,
             stream,
             buffer_size=1 << 20,
             pre_buffer=False,
             page_checksum_verification=True,
             coerce_int96_timestamp_unit="us",
         )
+        file = opened()
         _require_whole_microseconds(file, stream)
+        batch_rows = _batch_rows(file, chunk_bytes)
+        if encoded and min(batch_rows, file.metadata.num_rows) >= FEWEST_ROWS:
+            text = [c.name for c in file.schema_arrow if c.type in (pa.string(), pa.large_string(), pa.string_view())]
+            file = opened(metadata=file.metadata, read_dictionary=repeating_text(file.metadata, text, batch_rows))
         batches, size, yielded = [], 0, False
-        for batch in file.iter_batches(_batch_rows(file, chunk_bytes), use_threads=False):
+        for batch in file.iter_batches(batch_rows, use_threads=False):
             batch.validate(full=True)  # Arrow does not check that strings are UTF-8
             batches.append(batch)
-            size += batch.get_total_buffer_size()
+            size += decoded_bytes(batch)
             if size >= chunk_bytes:
                 yield pa.Table.from_batches(batches)
                 batches, size, yielded = [], 0, True
         if batches or not yielded:
             yield pa.Table.from_batches(batches, None if batches else file.schema_arrow)
+
+
+def repeating_text(metadata: pq.FileMetaData, text: Container[str], batch_rows: int = sys.maxsize) -> list[str]:
+    """Those `text` columns that are stored throughout with a dictionary small enough to give to every batch."""
+
+    def repeats(chunk: pq.ColumnChunkMetaData) -> bool:
+        return bool(
+            chunk.has_dictionary_page
+            and not any(encoding.startswith("DELTA") for encoding in chunk.encodings)
+            and chunk.total_uncompressed_size < _ENCODED_BYTES * max(chunk.num_values, FEWEST_ROWS)
+            and chunk.data_page_offset - chunk.dictionary_page_offset < _ENCODED_BYTES * batch_rows
+        )
+
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    columns = enumerate(metadata.schema)
+    return [
+        c.path
+        for n, c in columns
+        if c.path in text and c.name == c.path and all(repeats(group.column(n)) for group in groups)
+    ]
 
 
 def _batch_rows(file: pq.ParquetFile, chunk_bytes: int) -> int:

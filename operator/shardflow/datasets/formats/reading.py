@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardflow.api.source import Format, ReadOptions
+from shardflow.datasets.encoding import ENCODED_TEXT, FEWEST_ROWS, constant, decoded_schema
 from shardflow.datasets.formats.delimited import read_delimited
 from shardflow.datasets.formats.json_records import read_json
 from shardflow.datasets.formats.json_values import read_values
@@ -52,6 +53,7 @@ class _Request:
     options: ReadOptions
     known: list[str]
     types: dict[str, pa.DataType]
+    encoded: bool
 
     def error(self, place: str, column: str, problem: object) -> InputError:
         return InputError(f"{self.file.name}, {place}, column '{column}': {problem}")
@@ -65,13 +67,15 @@ def read_file(
     names: Sequence[str] = (),
     types: Mapping[str, pa.DataType] = _NO_TYPES,
     chunk_bytes: int = 64 << 20,
+    encoded: bool = False,
 ) -> Iterator[pa.Table]:
     """The file's rows in order, in at least one table.
 
     Columns in `types` are read as that type; the others are inferred for each table, whose schema must reach
     `merge_schemas` with its field metadata. Columns that are `names` but for case and spaces take that spelling.
+    With `encoded`, text that is known to repeat may come dictionary-encoded.
     """
-    request = _request(file, options, names, types)
+    request = _request(file, options, names, types, encoded)
     if not (format := options.format or format_of(file.name)):
         raise InputError(
             f"the extension of {file.name} does not tell its format: "
@@ -101,7 +105,7 @@ def captured_columns(
     types: Mapping[str, pa.DataType] = _NO_TYPES,
 ) -> pa.Table:
     """One row with what the file's path captures."""
-    request = _request(file, options or ReadOptions(), names, types)
+    request = _request(file, options or ReadOptions(), names, types, encoded=False)
     return _table(_Chunk(1, {}, str), _captures(request), request)
 
 
@@ -122,12 +126,12 @@ def _differs(found: pa.DataType, merged: pa.DataType) -> bool:
 
 
 def _request(
-    file: SourceFile, options: ReadOptions, names: Sequence[str], types: Mapping[str, pa.DataType]
+    file: SourceFile, options: ReadOptions, names: Sequence[str], types: Mapping[str, pa.DataType], encoded: bool
 ) -> _Request:
     given = {name.lower(): type for name, type in types.items() if not pa.types.is_null(type)}
     if options.format == "lines":
         given.setdefault("line", pa.string())
-    return _Request(file, options, [*names, *types, *file.captures], given)
+    return _Request(file, options, [*names, *types, *file.captures], given, encoded)
 
 
 def _text_chunks(path: Path, format: str, request: _Request, chunk_bytes: int) -> Iterator[_Chunk]:
@@ -200,15 +204,15 @@ def _read_cells(cells: pa.Array, type: pa.DataType | None, options: ReadOptions)
 def _binary_chunks(path: Path, format: str, request: _Request, chunk_bytes: int) -> Iterator[_Chunk]:
     first_row = 1
     try:
-        for table in read_parquet(path, chunk_bytes):
+        for table in read_parquet(path, chunk_bytes, request.encoded):
             table = _as_in_delta_log(table, request.file)
-            table = plain(table.rename_columns(respell(table.column_names, request.known)))
-            for index, field in enumerate(table.schema):
+            table = plain(table.rename_columns(respell(table.column_names, request.known)), request.encoded)
+            for index, field in enumerate(decoded_schema(table.schema)):
                 if (type := request.types.get(field.name.lower(), field.type)) != field.type:
                     table = table.set_column(
-                        index, field.name, _retyped(table.select([index]), type, request, first_row)
+                        index, field.name, _retyped(plain(table.select([index])), type, request, first_row)
                     )
-            table = storable(table)
+            table = storable(table, request.encoded)
             columns = {name: Typed(column) for name, column in zip(table.column_names, table.columns, strict=True)}
             yield _Chunk(len(table), columns, partial(_row_place, first_row))
             first_row += len(table)
@@ -264,7 +268,11 @@ def _table(chunk: _Chunk, captures: Mapping[str, tuple[pa.Array, Typed]], reques
     for name, (text, captured) in captures.items():
         if name in columns and columns[name].values.null_count < chunk.rows:
             captured = _agreed(chunk, name, text, request)
-        columns[name] = Typed(pa.repeat(captured.values[0], chunk.rows), captured.note)
+        value = captured.values
+        if request.encoded and chunk.rows >= FEWEST_ROWS and value.type == pa.string() and not value.null_count:
+            columns[name] = Typed(constant(value, chunk.rows), captured.note)
+        else:
+            columns[name] = Typed(pa.repeat(value[0], chunk.rows), captured.note)
     if reserved := [name for name in columns if name.lower() in RESERVED]:
         raise InputError(f"{request.file.name}: Shardflow keeps the column name '{reserved[0]}' for itself: rename it")
     if not columns:
@@ -276,6 +284,8 @@ def _table(chunk: _Chunk, captures: Mapping[str, tuple[pa.Array, Typed]], reques
 def _agreed(chunk: _Chunk, name: str, text: pa.Array, request: _Request) -> Typed:
     """The capture in the type that the file has for the same column, which must hold no other value."""
     own = chunk.columns[name]
+    if own.values.type == ENCODED_TEXT:
+        own = Typed(own.values.cast(pa.string()), own.note)
     try:
         value = parse(text, own.values.type, request.options)
         differs = pc.not_equal(own.values, value[0]) if value[0].is_valid else own.values.is_valid()
