@@ -1,10 +1,9 @@
-"""`get` and `read` give the same rows whether files are copied, kept dictionary-encoded or decoded."""
+"""`get` and `read` give the same rows whether text is kept dictionary-encoded or decoded."""
 
 import io
 import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from pathlib import Path
 
 import duckdb
 import polars as pl
@@ -14,7 +13,6 @@ import pytest
 
 import shardflow
 from shardflow.datasets.exporting import export
-from shardflow.execution.feeds import Feed
 from shardflow.workspace import selecting
 from shardflow.workspace.laptop import Laptop
 
@@ -33,7 +31,8 @@ ROWS = [
 
 def exported(project, format="parquet", **choices):
     with Laptop(project.store) as laptop:
-        selecting.select(laptop, "d", **choices).export(format, sink := io.BytesIO())
+        selection = selecting.select(laptop, "d", **choices)
+        export(selection.tables(encoded=True), selection.schema, format, sink := io.BytesIO())
     return sink.getvalue()
 
 
@@ -43,16 +42,6 @@ def assert_all_readers_find(project, content, expected):
     assert pl.read_parquet(path).equals(pl.DataFrame(expected))
     matching = duckdb.execute("SELECT count(*) FROM read_parquet(?) WHERE n >= 1500", [str(path)]).fetchone()[0]
     assert matching == sum(n >= 1500 for n in expected["n"].to_pylist())
-
-
-def test_stored_files_are_copied_without_being_decoded(project, monkeypatch):
-    monkeypatch.setattr(selecting, "SORTED_UP_TO", 0)
-    assert project.write("d", ROWS, ["k"], 4000).files > 15
-    expected = shardflow.read("d", "arrow", store=project.store)
-    assert sorted(expected.to_pylist(), key=lambda row: row["n"]) == ROWS
-    monkeypatch.setattr(Feed, "load", None)
-    assert_all_readers_find(project, exported(project), expected)
-    assert_all_readers_find(project, exported(project, columns=["nested", "n"]), expected.select(["nested", "n"]))
 
 
 @pytest.mark.parametrize("sorted_up_to", [0, 1 << 30])
@@ -79,12 +68,12 @@ def test_rows_beyond_a_limit_leave_no_text_in_the_file(project):
     assert b"SECRET" not in exported(project, limit=900)
 
 
-def test_a_damaged_file_is_not_copied(project):
-    project.write("d", ROWS, ["k"])
-    [file] = Path(project.store, "datasets/d").glob("*.parquet")
-    file.write_bytes(b"PAR1" + bytes(50) + file.read_bytes()[54:])
-    with pytest.raises(OSError, match="thrift"):
-        exported(project)
+@pytest.mark.parametrize("order", [1, -1])
+def test_encoded_and_plain_tables_make_one_file_of_plain_text(order):
+    plain = pa.table({"word": ["a", None, "b"]})
+    tables = [plain, pa.table({"word": plain["word"].dictionary_encode()})[1:]][::order]
+    export(tables, plain.schema, "parquet", sink := io.BytesIO())
+    assert pq.read_table(sink).equals(pa.concat_tables([plain, plain[1:]][::order]))
 
 
 def test_no_rows_are_an_empty_list():

@@ -84,6 +84,7 @@ def get(
     folder: Path | None,
 ) -> None:
     """Print a dataset's rows, or restore its files."""
+    from shardflow.datasets.exporting import export
     from shardflow.workspace.selecting import select
 
     selection = select(options.used_workspace(), dataset, version, where, options.names(columns), limit)
@@ -95,7 +96,7 @@ def get(
     elif output == "parquet" and sys.stdout.isatty():
         raise InputError("Parquet is not for a terminal: redirect it to a file")
     else:
-        selection.export(output, sys.stdout.buffer)
+        export(selection.tables(encoded=True), selection.schema, output, sys.stdout.buffer)
 
 
 @click.command()

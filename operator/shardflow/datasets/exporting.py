@@ -12,56 +12,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shardflow.datasets.ahead import map_ahead
+from shardflow.datasets.pieces import write_parquet
+from shardflow.datasets.polars_frames import as_polars
 from shardflow.datasets.schema import plain
-from shardflow.datasets.splicing import Part, splice
 from shardflow.errors import InputError
 
 FORMATS = ("csv", "tsv", "json", "jsonl", "parquet", "sheet")
 _FORMULA_START = r"^([=+\-@\t\r])"
-_ROWS_AS_PARQUET, _ROWS_AS_TEXT = 1 << 20, 100_000
-_ROWS_PER_WORD = 64  # a dictionary that is small beside its rows
+_ROWS_AS_TEXT = 100_000
 
 
 def export(tables: Iterable[pa.Table], schema: pa.Schema, format: str, sink: IO[bytes]) -> None:
     """Text may be dictionary-encoded. `sheet` is CSV for spreadsheets: marked as UTF-8, with formulas quoted."""
     if format == "parquet":
-        splice(Part.of(schema.empty_table()), map_ahead(parquet_part, _cut(tables, _ROWS_AS_PARQUET)), sink)
+        filled = (table for table in tables if len(table))
+        write_parquet(next(filled, schema.empty_table()), filled, sink)
     elif format in ("json", "jsonl"):
-        _write_json(_cut(tables, _ROWS_AS_TEXT), sink, as_list=format == "json")
+        _write_json(_cut(tables), sink, as_list=format == "json")
     elif format in FORMATS:
-        _write_text(_cut(tables, _ROWS_AS_TEXT), schema, format, sink)
+        _write_text(_cut(tables), schema, format, sink)
     else:
         raise InputError(f"cannot write rows as {format}: choose from {', '.join(FORMATS)}")
 
 
-def parquet_part(rows: pa.Table) -> Part:
-    """Every row group would repeat a whole dictionary, and Arrow gives one up when the next chunk has another."""
-
-    def writable(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
-        if not pa.types.is_dictionary(column.type):
-            return column
-        text = column.combine_chunks()
-        return text if len(text.dictionary) * _ROWS_PER_WORD <= len(text) else column.cast(column.type.value_type)
-
-    return Part.of(pa.table([writable(column) for column in rows.columns], rows.column_names))
-
-
-def as_polars(rows: pa.Table) -> Any:
-    """Dictionary-encoded text becomes plain text, without a copy of its bytes for each row."""
-    import polars as pl
-
-    encoded = [column.name for column in rows.schema if pa.types.is_dictionary(column.type)]
-    if not encoded:
-        return pl.from_arrow(rows, rechunk=True)
-    columns = dict(zip(rows.column_names, rows.columns, strict=True))
-    for name in encoded:
-        text = columns[name].combine_chunks()
-        columns[name] = pl.Series(text.dictionary).gather(pl.Series(text.indices))
-    return pl.DataFrame(columns).rechunk()
-
-
-def _cut(tables: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
-    return (table.slice(first, rows) for table in tables for first in range(0, len(table), rows))
+def _cut(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    return (table.slice(first, _ROWS_AS_TEXT) for table in tables for first in range(0, len(table), _ROWS_AS_TEXT))
 
 
 def _write_text(tables: Iterable[pa.Table], schema: pa.Schema, format: str, sink: IO[bytes]) -> None:

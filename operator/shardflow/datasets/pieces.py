@@ -2,7 +2,9 @@
 
 import hashlib
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -42,13 +44,19 @@ def data_size(table: pa.Table) -> int:
 
 
 def to_parquet(table: pa.Table) -> tuple[memoryview, pq.FileMetaData]:
-    """Encoded text is written as it is, and reads back as plain text."""
-    sink, table = pa.BufferOutputStream(), unified(table)
+    sink = pa.BufferOutputStream()
+    written = write_parquet(table, (), sink)
+    return memoryview(sink.getvalue()).cast("B"), written
+
+
+def write_parquet(table: pa.Table, more: Iterable[pa.Table], sink: pa.NativeFile | IO[bytes]) -> pq.FileMetaData:
+    """Encoded text is written as it is, and reads back as plain text. The first table sets how `more` are stored."""
     written: list[pq.FileMetaData] = []
-    rows_per_page = _PAGE_BYTES * table.num_rows // (1 + max(column.nbytes for column in table.columns))
+    schema = table.schema
+    rows_per_page = _PAGE_BYTES * table.num_rows // (1 + max((column.nbytes for column in table.columns), default=0))
     with pq.ParquetWriter(
         sink,
-        table.schema,
+        schema,
         compression="snappy",
         use_dictionary=[name for name in table.column_names if _repeats(table[name])],
         write_batch_size=min(max(rows_per_page, 1), _MOST_ROWS_PER_PAGE),
@@ -56,13 +64,14 @@ def to_parquet(table: pa.Table) -> tuple[memoryview, pq.FileMetaData]:
         store_schema=False,
         metadata_collector=written,
     ) as writer:
-        for first in range(0, table.num_rows, _ROWS_PER_GROUP):
-            group = table.slice(first, _ROWS_PER_GROUP)
-            for index in encoded_columns(group.schema):
-                group = with_column(group, index, without_unused(group[index].chunk(0)))
-            writer.write_table(group)
-        writer.add_key_value_metadata({"ARROW:schema": b64encode(decoded_schema(table.schema).serialize())})
-    return memoryview(sink.getvalue()).cast("B"), written[0]
+        for rows in map(unified, chain([table], (t if t.schema == schema else t.cast(schema) for t in more))):
+            for first in range(0, rows.num_rows, _ROWS_PER_GROUP):
+                group = rows.slice(first, _ROWS_PER_GROUP)
+                for index in encoded_columns(schema):
+                    group = with_column(group, index, without_unused(group[index].chunk(0)))
+                writer.write_table(group)
+        writer.add_key_value_metadata({"ARROW:schema": b64encode(decoded_schema(schema).serialize())})
+    return written[0]
 
 
 def _repeats(column: pa.ChunkedArray) -> bool:

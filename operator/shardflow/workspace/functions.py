@@ -13,8 +13,8 @@ from shardflow.api.parameters import as_text
 from shardflow.api.runs import DatasetReport, RunOptions, RunReport
 from shardflow.api.workflow import WriteMode
 from shardflow.datasets.ahead import map_ahead
-from shardflow.datasets.exporting import as_polars
 from shardflow.datasets.encoding import concatenate
+from shardflow.datasets.polars_frames import as_polars
 from shardflow.errors import InputError, RunFailed
 from shardflow.execution.bodies.conversions import as_table
 from shardflow.store.cache import scratch_folder

@@ -1,10 +1,9 @@
 """Reading a workspace's datasets by hand. It needs no engine, so `get` imports none."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TypeVar
 
 import pyarrow as pa
 
@@ -13,20 +12,16 @@ from shardflow.datasets import table
 from shardflow.datasets.ahead import map_ahead
 from shardflow.datasets.blobs import holds_files, restore_files, told_apart
 from shardflow.datasets.collection import Collection, Piece
-from shardflow.datasets.exporting import export, parquet_part
+from shardflow.datasets.encoding import concatenate, unified
 from shardflow.datasets.keys import require_columns
 from shardflow.datasets.ordering import sort_by_keys
-from shardflow.datasets.pieces import digest_of, read_pieces
-from shardflow.datasets.schema import conform
-from shardflow.datasets.splicing import Part, splice
+from shardflow.datasets.pieces import read_pieces
 from shardflow.datasets.table import Snapshot
 from shardflow.errors import InputError
 from shardflow.execution.feeds import Feed, make_filter
-from shardflow.store.cache import FileCache, Scratch, scratch_folder
+from shardflow.store.cache import FileCache, scratch_folder
 from shardflow.store.objects import Store
 from shardflow.workspace.base import Workspace
-
-T = TypeVar("T")
 
 SORTED_UP_TO = 512 << 20
 """A larger dataset is read partition by partition, each sorted by key, so that memory stays bounded."""
@@ -45,45 +40,26 @@ class Selection:
     """Orders the rows of all feeds together."""
 
     def tables(self, encoded: bool = False) -> Iterator[pa.Table]:
-        """With `encoded`, text may stay dictionary-encoded. Not under a limit: a dictionary holds later rows' text."""
+        """With `encoded`, text may stay dictionary-encoded."""
         left = self.limit
-        with closing(self._in_order(encoded and left is None)) as tables:
+        with closing(self._in_order(encoded)) as tables:
             for rows in tables:
                 yield rows.select(self.schema.names)[:left]
                 if left is not None and (left := left - len(rows)) <= 0:
                     return
 
-    def export(self, format: str, sink: IO[bytes]) -> None:
-        if format != "parquet" or self.sort_by or self.limit is not None:
-            export(self.tables(encoded=True), self.schema, format, sink)
-            return
-        empty = Part.of(self.schema.empty_table())
-
-        def part(scratch: Scratch, feed: Feed) -> Part:
-            [piece, *others] = feed.pieces
-            if not (others or feed.where):
-                content = scratch.fetch(piece.key).read_bytes()
-                if digest_of(content) == piece.digest and (stored := Part(content)).holds(empty):
-                    return stored
-            return parquet_part(feed.load(scratch, encoded=True).select(self.schema.names))
-
-        splice(empty, self._each(part), sink)
-
     def _in_order(self, encoded: bool) -> Generator[pa.Table, None, None]:
-        tables = self._each(lambda scratch, feed: feed.load(scratch, encoded))
-        if self.sort_by:
-            yield sort_by_keys(_joined(list(tables)), self.sort_by)
-        else:
-            yield from tables
-
-    def _each(self, work: Callable[[Scratch, Feed], T]) -> Iterator[T]:
-        def in_scratch(feed: Feed) -> T:
+        def load(feed: Feed) -> pa.Table:
             with cache.scratch() as scratch:
-                return work(scratch, feed)
+                return unified(feed.load(scratch, encoded))
 
         with scratch_folder() as folder:
             cache = FileCache(self.workspace.store, folder)
-            yield from map_ahead(in_scratch, self.feeds)
+            tables = map_ahead(load, self.feeds)
+            if self.sort_by:
+                yield sort_by_keys(concatenate(list(tables), self.schema).unify_dictionaries(), self.sort_by)
+            else:
+                yield from tables
 
     def restore(self, target: Path) -> int:
         if not (holds_files(self.schema) and is_of_files(self.workspace.store, self.snapshot)):
@@ -127,13 +103,6 @@ def select(
         lots = [tuple(piece for piece in lot if piece.key in fitting) for lot in lots]
     feeds = [Feed(schema, lot, sort_by=rows.keys if len(lot) > 1 else (), where=test) for lot in lots if lot]
     return Selection(workspace, snapshot, wanted, feeds, limit, rows.keys if is_sorted_whole and len(feeds) > 1 else ())
-
-
-def _joined(tables: Sequence[pa.Table]) -> pa.Table:
-    """Text stays encoded where every table has it so."""
-    kinds = zip(*(each.schema for each in tables), strict=True)
-    schema = pa.schema(next((c for c in same if not pa.types.is_dictionary(c.type)), same[0]) for same in kinds)
-    return pa.concat_tables(conform(each, schema) for each in tables).unify_dictionaries()
 
 
 def is_of_files(store: Store, snapshot: Snapshot) -> bool:

@@ -5,7 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from shardflow.datasets.exporting import as_polars
+from shardflow.datasets.encoding import encoded_columns
+from shardflow.datasets.polars_frames import as_polars, text_slices
 from shardflow.datasets.schema import plain
 from shardflow.execution.bodies.calls import Groups
 
@@ -26,21 +27,22 @@ def whole(rows: pa.Table, form: str | None) -> Callable[[int], Any]:
 def by_group(rows: pa.Table, form: str | None, groups: Groups, name: str) -> Callable[[int], Any]:
     starts, lengths = groups.starts[name], groups.lengths[name]
     is_large = _is_polars(form) and rows.num_rows > _LARGE_GROUP * len(groups)
-    keys = [key for key in groups.keys.column_names if is_large and pa.types.is_dictionary(rows[key].type)]
-    if not keys or len(keys) == rows.num_columns:
+    places = encoded_columns(rows.schema) if is_large else []
+    if not places:
         cut = _in_memory_as(rows, form).slice
         return _converted(lambda group: cut(starts[group], lengths[group]), form)
-    cut, heads = as_polars(rows.drop_columns(keys)).slice, as_polars(groups.keys)
-    places = [(place, heads[key]) for place, key in enumerate(rows.column_names) if key in keys]
+    texts = {place: text_slices(rows.column_names[place], rows[place]) for place in places}
+    others = as_polars(rows.select([place for place in range(rows.num_columns) if place not in texts]))
 
-    def with_keys(group: int) -> Any:
-        """Text keys are most of a narrow partition's bytes, and filling in one group's stays within the CPU's cache."""
-        frame = cut(starts[group], lengths[group])
-        for place, column in places:
-            frame.insert_column(place, column.new_from_index(group, lengths[group]))
+    def with_text(group: int) -> Any:
+        """Text is most of a partition's bytes, and filling in one group's stays within the CPU's cache."""
+        frame = others.slice(starts[group], lengths[group])
+        for place, text in texts.items():
+            column = text(starts[group], lengths[group])
+            frame = frame.insert_column(place, column) if frame.width else column.to_frame()
         return frame
 
-    return _converted(with_keys, form)
+    return _converted(with_text, form)
 
 
 def _converted(part: Callable[[int], Any], form: str | None) -> Callable[[int], Any]:
