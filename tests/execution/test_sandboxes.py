@@ -7,6 +7,8 @@ from pathlib import Path
 
 from tests.project import python, workflow
 
+from shardflow.execution import spawner
+from shardflow.execution.head_start import glance_at
 from shardflow.execution.machine import threads_per_job
 from shardflow.execution.spawner import spawner_for
 
@@ -89,6 +91,17 @@ def test_a_lost_spawner_is_replaced(project):
     process.wait()
     project.run(after("def run(): return 2"), workers=1)
     assert project.tuples() == [(2,)]
+
+
+def test_a_glance_at_a_manifest_starts_the_spawner_that_its_run_uses(project, monkeypatch):
+    monkeypatch.setattr(spawner, "_spawners", started := {})
+    glance_at([str(project.manifest(workflow({"name": "t", "sql": "SELECT 1"}))), "no such file"])
+    assert not started
+    flow = after("import os, polars\ndef run(): return {'parent': os.getppid(), 'threads': polars.thread_pool_size()}")
+    glance_at([str(project.manifest(flow))])
+    [early] = started.values()
+    project.run(flow, workers=1)
+    assert project.tuples() == [(early.process.pid, threads_per_job(1))]
 
 
 def test_busy_code_ends_with_a_killed_run(project):

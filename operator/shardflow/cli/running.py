@@ -41,6 +41,10 @@ def run(
 
     PATH is a manifest, a folder of them, or the name of an applied workflow.
     """
+    if not click.get_current_context().obj.on_cluster:
+        from shardflow.execution.head_start import glance_at
+
+        glance_at(paths)
     from shardflow.planning.selection import parameter_sets
 
     sets = parameter_sets(options.assignments(parameters, "-p"), options.assignments(each, "--each"))

@@ -18,7 +18,6 @@ from shardflow.api.runs import Failure
 from shardflow.datasets.collection import Collection
 from shardflow.datasets.pieces import read_pieces
 from shardflow.errors import InputError
-from shardflow.execution.bodies.programs import container_engine, container_name, ending
 from shardflow.execution.failures import OutOfMemory, TaskError, failure_of
 from shardflow.execution.logs import TaskLog
 from shardflow.execution.records import fingerprint
@@ -122,6 +121,8 @@ class Bench:
             log.save()
 
     def _post_mortem(self, unit: Unit, sandbox: Sandbox, code: int | None, ran_out_of_memory: bool) -> Failure:
+        from shardflow.execution.bodies.programs import container_engine, container_name, ending
+
         if unit.node.task.container and sandbox.pid and (engine := container_engine()):
             kill = [engine, "kill", container_name(sandbox.pid)]
             subprocess.run(kill, capture_output=True)

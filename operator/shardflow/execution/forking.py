@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from shardflow.execution import sandboxed
-from shardflow.execution.spawner import NUMBER, WITH_POLARS
+from shardflow.execution.spawner import NUMBER, REQUEST
 from shardflow.startup import welcome_users_code
 
 _MOST_DESCRIPTORS = 8
@@ -42,10 +42,13 @@ def main() -> NoReturn:
             _report_ended(reports, selector)
         if control not in ready:
             continue
-        request, descriptors, _, _ = socket.recv_fds(control, 1, _MOST_DESCRIPTORS)
+        request, descriptors, _, _ = socket.recv_fds(control, REQUEST.size, _MOST_DESCRIPTORS)
         if not request:
             selector.unregister(control)
-        if request == WITH_POLARS:
+            continue
+        has_python, threads = REQUEST.unpack(request)
+        os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
+        if has_python:
             importlib.import_module("polars")
         if descriptors:
             report, *own = descriptors

@@ -6,7 +6,9 @@ import sys
 from multiprocessing.connection import Connection
 from typing import NoReturn
 
-import shardflow.execution.units  # noqa: F401  (before any work arrives, and before users' code can shadow a library)
+# Before any work arrives, and before users' code can shadow a library.
+import shardflow.execution.bodies.applying
+import shardflow.execution.units  # noqa: F401
 from shardflow.api.protocol import STORE_VARIABLE
 from shardflow.errors import ShardflowError
 from shardflow.execution.failures import TaskError, failure_of

@@ -19,7 +19,8 @@ from shardflow.lifecycle.access import TASK_VARIABLES
 
 NUMBER = struct.Struct("q")
 """How a sandbox's process id is reported, and later its exit code."""
-WITH_POLARS, PLAIN = b"p", b"-"
+REQUEST = struct.Struct("?q")
+"""Whether Polars is needed, and how many threads it gets."""
 
 _PROGRAM = "from shardflow import startup; startup.hurry(); from shardflow.execution import forking; forking.main()"
 _MOST_KEPT = 2
@@ -32,6 +33,7 @@ _spawners: dict[str, "Spawner"] = {}
 class Spawner:
     def __init__(self, python: Path, environment: dict[str, str]) -> None:
         self._control, theirs = socket.socketpair()
+        self.threads: int | None = None
         weakref.finalize(self, self._control.close)  # which tells it to end with its last sandbox
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the process)
         with theirs:
@@ -48,23 +50,26 @@ class Spawner:
     def ask(self, has_python: bool, descriptors: Sequence[int] = ()) -> None:
         """For a sandbox with these descriptors. Without any, only to get ready."""
         with suppress(ConnectionError):  # the asker finds it dead, and why
-            socket.send_fds(self._control, [WITH_POLARS if has_python else PLAIN], descriptors)
+            socket.send_fds(self._control, [REQUEST.pack(has_python, self.threads)], descriptors)
 
     def last_words(self) -> bytes:
         return os.pread(self._errors.fileno(), 1 << 16, 0)
 
 
-def spawner_for(python: Path, threads: int, task_variables: Mapping[str, str]) -> Spawner:
-    """Libraries read the environment as they are imported, so a changed one needs another process."""
+def spawner_for(python: Path, threads: int | None, task_variables: Mapping[str, str]) -> Spawner:
+    """Libraries read the environment as they are imported, so a changed one needs another process.
+
+    One that is started before its `threads` are known goes to the first who asks with a number.
+    """
     environment = {n: v for n, v in os.environ.items() if n in TASK_VARIABLES or not n.startswith("SHARDFLOW_")}
     environment |= {name: value for name, value in task_variables.items() if _READ_ON_IMPORT.fullmatch(name)}
     environment["PATH"] = f"{python.parent}{os.pathsep}{environment.get('PATH', os.defpath)}"
     environment["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"  # or macOS aborts a fork that uses a system library
-    environment.setdefault("POLARS_MAX_THREADS", str(threads))
-    key = repr([python, environment])
+    key, unclaimed = (repr([python, environment, count]) for count in (threads, None))
     with _lock:
-        spawner = _spawners.pop(key, None)
+        spawner = _spawners.pop(key, None) or _spawners.pop(unclaimed, None)
         _spawners[key] = spawner if spawner and spawner.process.poll() is None else Spawner(python, environment)
+        _spawners[key].threads = threads
         if len(_spawners) > _MOST_KEPT:
             del _spawners[next(iter(_spawners))]
         return _spawners[key]

@@ -1,7 +1,7 @@
 """One partition of one task: everything a worker needs to compute it and record the result."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,6 @@ from shardflow.datasets.partitioning import write_collection
 from shardflow.datasets.shuffle import SPILL_FORMAT, Spill, scatter
 from shardflow.datasets.spans import WHOLE_RING, Span
 from shardflow.datasets.tokens import Placement
-from shardflow.execution.bodies.applying import Body, apply, apply_to_batch, body_of
 from shardflow.execution.bodies.calls import Call, Groups, Value
 from shardflow.execution.feeds import Feed
 from shardflow.execution.records import Record, Results
@@ -20,6 +19,7 @@ from shardflow.planning.graph import Node
 from shardflow.store.cache import Scratch
 
 if TYPE_CHECKING:
+    from shardflow.execution.bodies.applying import Prepare
     from shardflow.execution.bodies.sql import QueryCall
     from shardflow.sql.queries import Query
 
@@ -43,7 +43,7 @@ class Unit:
         return [{name: feed.identity() for name, feed in self.feeds.items()}, self.span, self.stripe, self.placement]
 
     def __call__(
-        self, record: Record, scratch: Scratch, marker: memoryview | None = None, body: Callable[[Call], Body] = body_of
+        self, record: Record, scratch: Scratch, marker: memoryview | None = None, body: "Prepare | None" = None
     ) -> Results:
         values = self._compute(scratch, marker, body)
         with scratch.timing("writing"):
@@ -66,13 +66,15 @@ class Unit:
         groups = self.load(scratch).groups if self.keys and group >= 0 else None
         return groups.describe(group) if groups is not None else None
 
-    def _compute(self, scratch: Scratch, marker: memoryview | None, body: Callable[[Call], Body]) -> dict[str, Value]:
+    def _compute(self, scratch: Scratch, marker: memoryview | None, body: "Prepare | None") -> dict[str, Value]:
         if self.query:
             return {self.node.ports[0]: self.query_call().value(scratch)}
+        from shardflow.execution.bodies.applying import apply, apply_to_batch, body_of
+
         call = self.load(scratch)
         if self.keys and call.groups is None:
             return apply_to_batch(call, self.keys)
-        return apply(call, self.chosen(call), marker, body)
+        return apply(call, self.chosen(call), marker, body or body_of)
 
     def query_call(self) -> "QueryCall":
         from shardflow.execution.bodies.sql import QueryCall

@@ -20,6 +20,7 @@ from shardflow.execution.failures import TaskError, failure_of
 
 Body = Callable[[int], Any]
 """Gives a group's result: by port if there are several."""
+Prepare = Callable[[Call], Body]
 
 
 def body_of(call: Call) -> Body:
@@ -39,7 +40,7 @@ def apply(
     call: Call,
     chosen: range = range(1),
     marker: MutableSequence[int] | memoryview | None = None,
-    prepare: Callable[[Call], Body] = body_of,
+    prepare: Prepare = body_of,
 ) -> dict[str, Value]:
     """The results of the `chosen` groups. `marker[0]` shows the one in hand to whoever finds this process dead."""
     marker = marker or [0]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from shardflow.api.source import ReadOptions
 from shardflow.datasets.blobs import holds_files
@@ -14,6 +15,9 @@ from shardflow.datasets.ordering import Runs, run_starts, take_sorted
 from shardflow.datasets.schema import plain
 from shardflow.planning.graph import Node
 from shardflow.store.cache import Scratch
+
+_NO_OPTIONS = ReadOptions.model_construct()  # a sandbox need not build a validator for this
+_STRIDE = 256
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Value:
     scalar: str | None = None
     is_open: bool = False
     skipped: bool = False
-    options: ReadOptions = field(default_factory=ReadOptions)
+    options: ReadOptions = field(default=_NO_OPTIONS)
 
     @property
     def holds_files(self) -> bool:
@@ -43,7 +47,7 @@ class Groups:
     @classmethod
     def of(cls, tables: Mapping[str, pa.Table], keys: Sequence[str]) -> "Groups":
         """From tables sorted by `keys`. A key that a table lacks has no rows in it."""
-        edges = {name: run_starts(table, keys) for name, table in tables.items()}
+        edges = {name: _group_starts(table.select(keys)) for name, table in tables.items()}
         heads = [plain(take_sorted(table.select(keys), edges[name][:-1])) for name, table in tables.items()]
         if len(tables) == 1:
             [(name, only)] = edges.items()
@@ -91,6 +95,18 @@ class Call:
 
     def key(self, group: int) -> dict[str, Any]:
         return self.groups.key(group) if self.groups is not None else {}
+
+
+def _group_starts(keys: pa.Table) -> NDArray[np.int64]:
+    """`run_starts` of sorted keys. No group starts between two equal rows, so most rows of large ones go unread."""
+    count, names = keys.num_rows, keys.column_names
+    if count > _STRIDE**2:
+        probes = np.append(np.arange(0, count, _STRIDE), count - 1)
+        before_changes = probes[run_starts(take_sorted(keys, probes), names)[1:-1] - 1]
+        if len(before_changes) * 8 < len(probes):
+            rows = np.minimum(before_changes[:, None] + np.arange(_STRIDE + 1), count - 1).ravel()
+            return np.concatenate([[0], rows[run_starts(take_sorted(keys, rows), names)[1:-1]], [count]])
+    return run_starts(keys, names)
 
 
 def single_cell(rows: pa.Table, column: str | None) -> Any:
