@@ -41,7 +41,7 @@ class Pool:
         """The worker of each job that has one."""
         self._executors: dict[str, Executor] = {}
         self._last_worker: dict[Hashable, str] = {}
-        self._ring = Ring([])
+        self._ring: Ring | None = None
         self.is_suspended = False
         self._pump: asyncio.Handle | None = None
         self._threads = ThreadPoolExecutor(4 * slots, "job")  # spare ones, because a query cannot be abandoned midway
@@ -58,11 +58,11 @@ class Pool:
 
     def add_worker(self, name: str, worker: Worker, executor: Executor) -> None:
         self.dispatcher.workers[name], self._executors[name] = worker, executor
-        self._ring = Ring(self._executors.keys() - {DRIVER})
+        self._ring = None
 
     def remove_worker(self, name: str) -> None:
         del self.dispatcher.workers[name], self._executors[name]
-        self._ring = Ring(self._executors.keys() - {DRIVER})
+        self._ring = None
 
     def suspend(self, is_suspended: bool) -> None:
         self.is_suspended = is_suspended
@@ -134,7 +134,10 @@ class Pool:
         last = self._last_worker.get(affinity) if affinity is not None else None
         if last in self._executors:
             return last
-        return self._ring.owner(affinity.low) if isinstance(affinity, Span) else None
+        if not isinstance(affinity, Span):
+            return None
+        self._ring = self._ring or Ring(self._executors.keys() - {DRIVER})  # not anew for each worker that joins
+        return self._ring.owner(affinity.low)
 
     async def _execute_here(self, job: Job) -> tuple[Any, float]:
         try:

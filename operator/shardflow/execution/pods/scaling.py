@@ -19,10 +19,9 @@ from shardflow.execution.pods.settings import Pod
 from shardflow.execution.pool import DRIVER, Order, Pool
 from shardflow.execution.software import Software
 from shardflow.planning.dispatch import Worker
-from shardflow.planning.scaling import Demand, more_memory
+from shardflow.planning.scaling import Demand, Unfinished, more_memory
 from shardflow.planning.sizing import within_bounds
 
-_PATIENCE_SECONDS = 2  # about what a pod takes to start: a task that has waited this long is worth one
 _REASON_SECONDS = 8
 _USUAL_MEMORY_CAP = 4
 
@@ -36,8 +35,7 @@ class PodPool(Pool):
         self._transport: asyncio.Task[Any] | None = None
         self._memory_of = {DRIVER: pod.memory}
         self._reasons: defaultdict[str, asyncio.Future[str]] = defaultdict(asyncio.get_running_loop().create_future)
-        self._orders: dict[str, tuple[Order, float | None]] = {}
-        """Unfinished jobs, and since when each has waited."""
+        self._unfinished: defaultdict[str, Unfinished] = defaultdict(Unfinished)
         self.begin(None)
 
     def begin(self, request: RunRequest | None) -> None:
@@ -92,14 +90,14 @@ class PodPool(Pool):
         return order.group
 
     async def run(self, job: Job, order: Order, on_start: Callable[[], None]) -> tuple[Any, float]:
-        self._orders[job.name] = order, time.monotonic()
+        self._unfinished[order.group].add(job.name, order.affinity if self.is_plain(order) else None, time.monotonic())
         try:
             return await super().run(job, order, on_start)
         finally:
-            del self._orders[job.name]
+            self._unfinished[order.group].remove(job.name)
 
     async def execute(self, worker: str, job: Job, order: Order) -> tuple[Any, float]:
-        self._orders[job.name] = order, None
+        self._unfinished[order.group].start(job.name)
         try:
             return await super().execute(worker, job, order)
         except OutOfMemory as error:
@@ -153,15 +151,11 @@ class PodPool(Pool):
         needed: Counter[str] = Counter()
         for group, workers in self.needs:
             needed[group] = max(needed[group], workers)
-        now, clusters, overdue = time.monotonic(), defaultdict(set), set()
-        for order, since in self._orders.values() if not self.is_suspended else ():
-            if order.group or "" in self._memory_needed:
-                needed[order.group] = max(needed[order.group], 1)
-            if self.is_plain(order):
-                clusters[order.group].add(order.affinity)
-                overdue |= {order.group} if since and now - since > _PATIENCE_SECONDS else set()
-        for group in overdue:  # type A: a worker for each cluster that has work
-            needed[group] = max(needed[group], min(-(-len(clusters[group]) // self._pod.slots), self._settings.max))
+        for group, jobs in self._unfinished.items() if not self.is_suspended else ():
+            if jobs.cluster_of:
+                has_own_pods = bool(group) or "" in self._memory_needed
+                type_a = -(-jobs.overdue_clusters(time.monotonic()) // self._pod.slots)  # a slot for each cluster
+                needed[group] = max(needed[group], int(has_own_pods), min(type_a, self._settings.max))
         has_none = self._is_winding_down or self._has_groups
         needed[""] = 0 if has_none else self._forced or within_bounds(needed[""], self._settings)
         return needed
