@@ -1,7 +1,7 @@
 """Times Shardflow beside Spark, Daft, Dask DataFrame and Ray Data, compares their answers, and writes the page.
 
     python -m venv build/peers && build/peers/bin/pip install -r benchmarks/peers.txt   # Spark also needs Java 17
-    python -m benchmarks.compare            # every part but kubectl: at most twenty minutes
+    python -m benchmarks.compare            # every part but kubectl: at most 45 minutes
     python -m benchmarks.compare kubectl page   # adds a cluster's figures; takes the variables of tests/cluster
     python -m benchmarks.compare --workloads join words --rows 4e7 --engines cli daft   # just these cells
 
@@ -24,7 +24,7 @@ from benchmarks.compare.workloads import ROOT, STANDARD
 _PLANS = {"standard": plan.standard, "untuned": plan.untuned, "kubectl": plan.on_a_cluster}
 _OTHERS = {"startup": startup.measure, "scaling": scaling.measure, "traffic": traffic.measure}
 _FULL = ["standard", "untuned", *_OTHERS, "page"]
-_FULL_MINUTES, _KUBECTL_MINUTES = 20, 4
+_FULL_MINUTES, _KUBECTL_MINUTES = 45, 10
 _LAST_CELL_SECONDS = 20
 _CHOICES = {
     "workloads": (list(plan.WORKLOADS), [workload.name for workload in STANDARD]),
@@ -51,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
         default=2,
         help="stops a peer at this many times our command's time; inf stops nothing",
     )
-    add("--minutes", type=float, help="leaves out the cells that this has no room for; default: 20 in a full run")
+    add("--minutes", type=float, help="leaves out the cells that this has no room for; default: 45 in a full run")
     add("--repeats", type=int, default=3, help="of runs that are short")
     add("--keep-ingested", action="store_true", help="uses the datasets that the last invocation ingested")
     add("--sizes", nargs=3, type=_count, default=plan.SIZES, metavar="ROWS", help="the three sizes of the parts")

@@ -34,6 +34,7 @@ def _tables(results: Results, sizes: tuple[int, int, int]) -> dict[str, str]:
     small, medium, large = sizes
     main, untuned, parts = _cells(STANDARD, large), plan.untuned_rows(sizes), results.parts
     ingests = _cells([workload for workload in STANDARD if workload.is_ingest], large, "raw")
+    others_on_minio = [("ingested", medium), ("ingested", small), ("raw", large), ("raw", medium), ("raw", small)]
 
     def versus(*groups: list[Cell], target: float = 1) -> str:
         return "\n\n".join(tables.versus(results, cells, target) for cells in groups)
@@ -43,11 +44,11 @@ def _tables(results: Results, sizes: tuple[int, int, int]) -> dict[str, str]:
         "ingested": f"{tables.verdict(results, main)}\n\n{versus(main, target=_TARGET)}",
         "ingested-smaller": versus(_cells(STANDARD, medium), _cells(STANDARD, small)),
         "raw": versus(_cells(STANDARD, large, "raw")),
-        "raw-smaller": versus(_cells(STANDARD, medium, "raw")),
+        "raw-smaller": versus(_cells(STANDARD, medium, "raw"), _cells(STANDARD, small, "raw")),
         "untuned": versus(_cells(UNTUNED, untuned), _cells(UNTUNED, untuned, "raw")),
         "minio": versus(_cells(STANDARD, large, store="minio"), target=_TARGET),
-        "minio-smaller": versus(_cells(STANDARD, medium, store="minio"), _cells(STANDARD, medium, "raw", "minio")),
-        "kubectl": tables.kubectl(results),
+        "minio-others": versus(*(_cells(STANDARD, rows, mode, "minio") for mode, rows in others_on_minio)),
+        "kubectl": tables.kubectl(results, sizes),
         "limits": tables.limits(results, main),
         "growth": tables.growth(results, ingests + main, medium),
         "startup": tables.startup(results),

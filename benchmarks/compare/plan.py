@@ -1,4 +1,4 @@
-"""Which cells a full run measures. Every cell at every size would take hours, and a run has twenty minutes."""
+"""Which cells a full run measures. Every peer in every cell would take hours, so most have only the quickest one."""
 
 from collections.abc import Iterable, Iterator
 from itertools import product
@@ -21,19 +21,14 @@ def cells(
 
 
 def standard(sizes: tuple[int, int, int]) -> Iterator[Cell]:
-    _, medium, large = sizes
-    names = [workload.name for workload in STANDARD]
-    # One run from raw files per input, where a large ingest has to be paid for anyway.
-    once_per_input = ["ingest-parquet", "ingest-csv", "tiny-groups", "join", "skew", "words", "figure4"]
-    yield from cells(names, [medium], ["folder"], ["raw"], ["cli", _QUICKEST_PEER])
-    yield from cells(once_per_input, [large], ["folder"], ["raw"], ["cli", _QUICKEST_PEER])
-    yield from cells(["figure4"], [medium, large], ["folder"], ["raw"], PEERS)
-    yield from cells(names, sizes, ["folder"], ["ingested"], ["cli", "python", *PEERS])
+    small, medium, large = sizes
+    names, stores = [workload.name for workload in STANDARD], ["folder", "minio"]
+    yield from cells(names, sizes, stores, ["raw", "ingested"], ["cli", _QUICKEST_PEER])
+    yield from cells(names, sizes, stores, ["ingested"], ["python"])
+    yield from cells(names, [small, medium], ["folder"], ["raw"], ["python"])
+    yield from cells(names, sizes, ["folder"], ["ingested"], PEERS)
+    yield from cells(["figure4"], sizes, ["folder"], ["raw"], PEERS)
     yield from cells(names, [large], ["folder"], ["ingested"], ["limit"])
-    on_minio = ["cli", _QUICKEST_PEER, "spark"]
-    yield from cells(names, [medium], ["minio"], ["ingested"], on_minio)
-    yield from cells(["map", "shuffle-avg", "large-groups", "words"], [large], ["minio"], ["ingested"], on_minio)
-    yield from cells(["figure4"], [medium], ["minio"], ["raw"], on_minio)
 
 
 def untuned_rows(sizes: tuple[int, int, int]) -> int:
@@ -50,7 +45,15 @@ def untuned(sizes: tuple[int, int, int]) -> Iterator[Cell]:
 
 
 def on_a_cluster(sizes: tuple[int, int, int]) -> list[Cell]:
-    return cells([workload.name for workload in STANDARD], [sizes[1]], ["cluster"], ["ingested"], ["kubectl"])
+    names = [workload.name for workload in STANDARD]
+    raw = cells(
+        [*(name for name in names if WORKLOADS[name].is_ingest), "figure4"],
+        sizes[:2],
+        ["cluster"],
+        ["raw"],
+        ["kubectl"],
+    )
+    return raw + cells(names, sizes, ["cluster"], ["ingested"], ["kubectl"])
 
 
 def in_our_order(chosen: Iterable[Cell]) -> list[Cell]:

@@ -94,10 +94,8 @@ class Session(ExitStack):
         self.results.record(cell, timing)
 
     def _seconds_allowed(self, cell: Cell) -> float:
-        """From raw files the question is only who is first, and runs are long: half as much."""
         ours = self.results.cells.get(cell.on("cli"))
-        times = self.patience / 2 if cell.mode == "raw" else self.patience
-        return max(times * (ours.seconds if ours else _ASSUMED_SECONDS), _LEAST_PATIENCE_SECONDS)
+        return max(self.patience * (ours.seconds if ours else _ASSUMED_SECONDS), _LEAST_PATIENCE_SECONDS)
 
     @cached_property
     def bucket(self) -> str:

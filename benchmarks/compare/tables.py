@@ -27,12 +27,18 @@ class Lead:
         return f"{'over ' * self.is_bound}{rounded_down:.{digits}f}x" if rounded_down else "under 0.01x"
 
 
-def lead(results: Results, cell: Cell) -> Lead | None:
+def lead(results: Results, cell: Cell, by_makespan: bool = False) -> Lead | None:
     peers = [found for peer in PEERS if (found := results.cells.get(cell.on(peer))) and not found.excuse]
-    if not peers or cell not in results.cells:
+    ours = results.cells.get(cell)
+    if not (peers and ours and (taken := ours.makespan if by_makespan else ours.seconds)):
         return None
     best = min(peers, key=lambda timing: timing.seconds)
-    return Lead(best.seconds / results.cells[cell].seconds, best.is_stopped)
+    return Lead(best.seconds / taken, best.is_stopped)
+
+
+def leads(results: Results, cell: Cell) -> list[Lead | None]:
+    """Of the whole command, of its makespan, and from Python."""
+    return [lead(results, cell), lead(results, cell, by_makespan=True), lead(results, cell.on("python"))]
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -61,27 +67,24 @@ def versus(results: Results, cells: Sequence[Cell], target: float = 1) -> str:
 
     def row(cell: Cell) -> list[object]:
         times = [_time(results.cells.get(cell.on(engine))) for engine in ("python", *PEERS)]
-        leads = [lead(results, cell.on(engine)) for engine in ("cli", "python")]
-        shown = [each and marked(each, each.ratio < target) for each in leads]
+        shown = [each and marked(each, each.ratio < target) for each in leads(results, cell)]
         ours = results.cells[cell]
         return [WORKLOADS[cell.workload].title, _time(ours), seconds(ours.makespan), *times, *shown]
 
     measured = [cell for cell in cells if cell in results.cells]
     what = f"{size(cells[0].rows)} rows, {cells[0].mode}"
-    header = [what, "Command", "Makespan", "Python", *map(PEER_NAMES.get, PEERS), "Lead", "Lead from Python"]
+    header = [what, "Command", "Makespan", "Python", *map(PEER_NAMES.get, PEERS), "Lead", "By makespan", "From Python"]
     return table(header, map(row, measured))
 
 
 def verdict(results: Results, cells: Sequence[Cell]) -> str:
-    sentences = []
-    for engine, how in (("cli", "As a whole command"), ("python", "From Python")):
-        if ratios := [found.ratio for cell in cells if (found := lead(results, cell.on(engine)))]:
+    rows = []
+    columns = zip(*(leads(results, cell) for cell in cells), strict=True)
+    for how, column in zip(("As a whole command", "By makespan", "From Python"), columns, strict=True):
+        if ratios := [found.ratio for found in column if found]:
             twice, slower = sum(ratio >= 2 for ratio in ratios), sum(ratio < 1 for ratio in ratios)
-            sentences.append(
-                f"{how}, Shardflow is at least twice as fast as the fastest peer in {twice} of {len(ratios)} "
-                f"workloads, less far ahead in {len(ratios) - twice - slower}, and slower in {slower}."
-            )
-    return "\n".join(sentences)
+            rows.append([how, twice, len(ratios) - twice - slower, slower])
+    return table(["Workloads, against the fastest peer", "Twice as fast", "Less far ahead", "Slower"], rows)
 
 
 def limits(results: Results, cells: Sequence[Cell]) -> str:
@@ -108,19 +111,15 @@ def growth(results: Results, cells: Sequence[Cell], smaller: int) -> str:
     return table([f"{size(smaller)} to {size(cells[0].rows)} rows", "Seconds", "Ratio", "Peak MiB", "Ratio"], rows)
 
 
-def kubectl(results: Results) -> str:
-    rows = [
-        [
-            WORKLOADS[cell.workload].title + (", from raw files" if cell.mode == "raw" else ""),
-            size(cell.rows),
-            seconds(timing.seconds),
-            seconds(timing.makespan),
-            _time(results.cells.get(replace(cell, store="folder", engine="cli"))),
-        ]
-        for cell, timing in results.cells.items()
-        if cell.engine == "kubectl"
-    ]
-    return table(["Workload", "Rows", "`kubectl shardflow`", "Makespan", "`shardflow` on a folder"], rows)
+def kubectl(results: Results, sizes: Sequence[int]) -> str:
+    lines: dict[str, dict[int, str]] = {}
+    for cell, timing in results.cells.items():
+        if cell.engine == "kubectl":
+            title = WORKLOADS[cell.workload].title + (", from raw files" if cell.mode == "raw" else "")
+            makespan = f" ({seconds(timing.makespan)})" if timing.makespan else ""
+            lines.setdefault(title, {})[cell.rows] = f"{seconds(timing.seconds)}{makespan}"
+    header = ["`kubectl shardflow` (and the makespan), by rows", *map(size, sizes)]
+    return table(header, ([title, *map(line.get, sizes)] for title, line in lines.items()))
 
 
 def startup(results: Results) -> str:
