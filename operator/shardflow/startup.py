@@ -93,6 +93,7 @@ def without_pandas() -> None:
     hurry()
     sys.meta_path.insert(0, _NoPandas)
     _stand_in("pydantic.plugin._loader", get_plugins=tuple)  # it would read every installed package's entry points
+    _stand_in("numpy._core._add_newdocs")  # holds only help texts
     for cloud in ("azure", "gcs", "s3"):  # Arrow's own clients, which we never use and it can do without
         sys.modules.setdefault(f"pyarrow._{cloud}fs", None)  # type: ignore[arg-type]
 
