@@ -202,6 +202,7 @@ spec:
                           type: string
                           description: The input to split, when there are several.
                             The others go whole to every worker.
+                      nullable: true
                     reduce:
                       type: object
                       description: Applies the body to each group.
@@ -215,6 +216,7 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                           description: The inputs to group, when there are several.
                             Naming two or more joins them.
+                      nullable: true
                     keys:
                       type: array
                       minItems: 1
@@ -584,6 +586,7 @@ spec:
                           type: string
                           description: The input to split, when there are several.
                             The others go whole to every worker.
+                      nullable: true
                     reduce:
                       type: object
                       description: Applies the body to each group.
@@ -597,6 +600,7 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                           description: The inputs to group, when there are several.
                             Naming two or more joins them.
+                      nullable: true
                     keys:
                       type: array
                       minItems: 1

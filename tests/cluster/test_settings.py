@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from minio import Minio
-from tests.cluster.harness import PAUSE, WORKFLOWS, numbers, paused_pod, python, until, workflow
+from tests.cluster.harness import PAUSE, WORKFLOWS, manifest, numbers, paused_pod, python, until, workflow
 from tests.wheels import tiny_wheel
 
 pytestmark = pytest.mark.concurrent
@@ -96,3 +96,14 @@ def test_suspending_mid_run_lets_the_partition_in_hand_finish_and_starts_no_othe
     assert [run["run"] for run in team.ends("squares")["runs"]] == [held["run"]]
     assert team.rows("squares") == [{"n": n, "square": n * n} for n in range(6)]
     assert sorted(team.shardflow("logs", "squares", "square").stdout.splitlines()) == [f"began {n}" for n in range(6)]
+
+
+@pytest.mark.concurrent
+def test_a_bare_map_is_refused_however_it_is_applied(cluster):
+    team, task = cluster.tenant("bare"), {"name": "one", "sql": "SELECT 1 AS x"}
+    team.apply(workflow("client", task | {"map": None}))
+    team.kubectl("apply", "--server-side", "-f", "-", stdin=manifest([workflow("server", task | {"reduce": None})]))
+    assert "write `map: {}`" in team.ends("client", "Failed")["message"]
+    assert "reduce is empty" in team.ends("server", "Failed")["message"]
+    team.apply(workflow("client", task))  # which changes nothing but the annotation
+    team.watch("client", lambda status: status["phase"] == "Succeeded")

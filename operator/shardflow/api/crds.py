@@ -13,7 +13,7 @@ from shardflow.api.dataset import CollectionalDataset
 from shardflow.api.lifecycle import LifecycleModel
 from shardflow.api.parameters import Parameter
 from shardflow.api.status import DatasetStatus, LifecycleStatus, WorkflowStatus
-from shardflow.api.task import Retries
+from shardflow.api.task import Map, Reduce, Retries
 from shardflow.api.workflow import Code, Workflow
 
 Schema = dict[str, Any]
@@ -21,6 +21,8 @@ Schema = dict[str, Any]
 _ANYTHING = {"x-kubernetes-preserve-unknown-fields": True}
 # Models that may be written as a bare value, such as `retries: 3`. A structural schema can only leave their type open.
 _WITH_SHORTHAND = {model.__name__ for model in (Code, Parameter, Retries)}
+# The API server would silently drop a bare `map:`. Kept as null, it can be refused.
+_NEVER_DROPPED = {model.__name__ for model in (Map, Reduce)}
 _SHARED_KEYWORDS = (
     *("type", "description", "enum", "pattern", "format", "required"),
     *("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems"),
@@ -137,6 +139,8 @@ def _structural(schema: Schema, definitions: dict[str, Schema]) -> Schema:
         result["items"] = _structural(schema["items"], definitions)
     if "properties" in schema:
         result["properties"] = {name: _structural(field, definitions) for name, field in schema["properties"].items()}
+        if schema["title"] in _NEVER_DROPPED:
+            result["nullable"] = True
     elif isinstance(values := schema.get("additionalProperties"), dict):
         result["additionalProperties"] = _structural(values, definitions)
     elif schema.get("type", "object") == "object":

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from shardflow.api.lifecycle import LifecycleSpec
 
 KINDS = ("CollectionalDataset", "Workflow", "LifecycleModel")
-_CONSTRUCTS = {"map": "{}", "reduce": "{by: [COLUMN]}"}
+CONSTRUCTS = {"map": "{}", "reduce": "{by: [COLUMN]}"}
+TASK_LISTS = ("tasks", "onExit")
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _SHARED_PARTS: dict[str, Sequence[type[Model]]] = {
     "CollectionalDataset": [DatasetSpec],
     "Workflow": [Task, WorkflowSpec],
@@ -70,7 +72,7 @@ class Manifests:
             self.datasets[document.name] = CollectionalDataset.parse(document.content, document.where).spec
         elif document.kind == "Workflow":
             self.workflows[document.name] = Workflow.parse(document.content, document.where).spec
-            _refuse_empty_constructs(document)
+            refuse_empty_constructs(document.content["spec"], document.where)
         elif document.kind == "LifecycleModel":
             from shardflow.api.lifecycle import LifecycleModel
 
@@ -114,7 +116,7 @@ def relocated(document: Document, locate: Callable[[Document, str, bool], str]) 
     if document.kind == "CollectionalDataset" and spec.get("source"):
         spec["source"] = spec["source"] | {"uri": moved(spec["source"]["uri"])}
     elif document.kind == "Workflow":
-        spec |= {field: [moved_task(task) for task in spec[field]] for field in ("tasks", "onExit") if field in spec}
+        spec |= {field: [moved_task(task) for task in spec[field]] for field in TASK_LISTS if field in spec}
         if (source := (spec.get("stream") or {}).get("source", {})).get("uri"):
             spec["stream"] = spec["stream"] | {"source": source | {"uri": moved(source["uri"])}}
         code = spec.get("code")
@@ -125,14 +127,13 @@ def relocated(document: Document, locate: Callable[[Document, str, bool], str]) 
     return Document(document.path, document.kind, document.name, document.content | {"spec": spec})
 
 
-def _refuse_empty_constructs(document: Document) -> None:
+def refuse_empty_constructs(spec: Any, where: str) -> None:
     """YAML reads a bare `map:` as null, which would run the body once on all rows."""
-    spec = document.content["spec"]
-    for task in (task for part in ("tasks", "onExit") for task in spec.get(part) or ()):
-        given = [name for name in _CONSTRUCTS if name in task]
+    for task in (task for part in TASK_LISTS for task in spec.get(part) or ()):
+        given = [name for name in CONSTRUCTS if name in task]
         if given and all(task[name] is None for name in given):
-            fix = f"write `{given[0]}: {_CONSTRUCTS[given[0]]}`, or remove it for a plain task"
-            raise InputError(f"{document.where}: task '{task['name']}': {given[0]} is empty: {fix}")
+            fix = f"write `{given[0]}: {CONSTRUCTS[given[0]]}`, or remove it for a plain task"
+            raise InputError(f"{where}: task '{task['name']}': {given[0]} is empty: {fix}")
 
 
 def _files(path: Path) -> list[Path]:

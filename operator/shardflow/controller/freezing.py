@@ -7,8 +7,10 @@ import zlib
 from shardflow.api.base import check_resource_name
 from shardflow.api.crds import DATASET, WORKFLOW
 from shardflow.api.dataset import DatasetSpec
+from shardflow.api.manifests import refuse_empty_constructs
 from shardflow.api.runs import RunRequest
 from shardflow.api.workflow import WorkflowSpec
+from shardflow.controller.as_written import spec_as_written
 from shardflow.controller.kube import CONFIG_MAPS, Api, Kube, Object
 from shardflow.controller.settings import Settings
 from shardflow.controller.trouble import Trouble
@@ -40,6 +42,7 @@ async def find_called(kube: Kube, namespace: str, spec: WorkflowSpec) -> dict[st
             if not (found := await kube.get(Api.of(WORKFLOW), namespace, name)):
                 raise Trouble(MISSING, f"the Workflow '{name}' that it calls does not exist: apply it")
             known[name] = WorkflowSpec.parse(found["spec"], f"Workflow '{name}'")
+            refuse_empty_constructs(spec_as_written(found), f"Workflow '{name}'")
     return known
 
 

@@ -10,6 +10,7 @@ from shardflow.api.quantities import duration_in_seconds
 from shardflow.api.runs import Failure, RunReport, RunRequest
 from shardflow.api.status import Crew, RunStatus, Status
 from shardflow.controller import freezing, intake, metrics, outcome
+from shardflow.controller.as_written import bare_constructs, spec_as_written
 from shardflow.controller.children import CREW_LABEL, Owner
 from shardflow.controller.intake import Policy
 from shardflow.controller.kube import CONFIG_MAPS, JOBS, PODS, annotations_of, is_deleted, label_of
@@ -38,6 +39,7 @@ class RunLoop(ResourceLoop[StatusT], Generic[SpecT, StatusT]):
         self.supervisors: dict[str, Supervisor] = {}
         self._invalid: str | None = None
         self._generation: int | None = None
+        self._bare: object = None
         self._spec_hash = ""
         self._written_at: datetime | None = None
         self._is_queued = False
@@ -118,16 +120,17 @@ class RunLoop(ResourceLoop[StatusT], Generic[SpecT, StatusT]):
         self.services.admission.report(self.owner, 0, waiting=False)
 
     async def _read_spec(self) -> None:
-        generation = self.body["metadata"]["generation"]
-        if generation != self._generation:
+        generation, bare = self.body["metadata"]["generation"], bare_constructs(self.body)
+        if (generation, bare) != (self._generation, self._bare):
             try:
-                (self.spec, self.policy), self._invalid = await asyncio.to_thread(self.parse, self.body["spec"]), None
+                written = spec_as_written(self.body)
+                (self.spec, self.policy), self._invalid = await asyncio.to_thread(self.parse, written), None
             except InputError as error:
                 self.spec, self._invalid = None, str(error)
             self._spec_hash = intake.spec_hash(self.body["spec"])
         if generation != self._generation or (self._store_trouble and not intake.unfinished(self.status)):
             self._store_trouble = await self.services.tenants.prepare(self.owner.namespace)
-        self._generation = generation
+        self._generation, self._bare = generation, bare
 
     def _idle(self) -> Event:
         trouble = self._store_trouble

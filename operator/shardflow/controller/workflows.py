@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from shardflow.api.crds import DATASET, WORKFLOW
+from shardflow.api.manifests import refuse_empty_constructs
 from shardflow.api.quantities import duration_in_seconds
 from shardflow.api.runs import RunReport, RunRequest
 from shardflow.api.status import Crew, RunStatus, WarmCrew, WorkflowStatus
@@ -42,6 +43,7 @@ class WorkflowLoop(RunLoop[WorkflowSpec, WorkflowStatus]):
 
     def parse(self, spec: object) -> tuple[WorkflowSpec, Policy]:
         parsed = WorkflowSpec.parse(spec, "spec")
+        refuse_empty_constructs(spec, "spec")
         PodTemplate.of(parsed.workers)
         for group in parsed.worker_groups:
             PodTemplate.of(parsed.workers, group)

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from shardflow.api.base import GROUP, VERSION
-from shardflow.api.manifests import KINDS, Document, Manifests, parse_manifests, relocated
+from shardflow.api.manifests import KINDS, LAST_APPLIED, Document, Manifests, parse_manifests, relocated
 from shardflow.api.protocol import CANCEL_ANNOTATION, RUN_ANNOTATION, STORE_SECRET, STORE_VARIABLE
 from shardflow.api.runs import ENDED, Failure, RunOptions, RunReport, RunRequest, new_run_id
 from shardflow.errors import InputError, ShardflowError
@@ -26,7 +26,7 @@ from shardflow.workspace.uploads import mirror, upload_location
 
 RESOURCES = {kind: f"{kind.lower()}s.{GROUP}" for kind in KINDS} | {"ConfigMap": "configmaps"}
 # The API server fills this in if it is there, so that a later plain `kubectl apply` knows which fields were removed.
-_LAST_APPLIED = {"kubectl.kubernetes.io/last-applied-configuration": "{}"}
+_LAST_APPLIED = {LAST_APPLIED: "{}"}
 _PROVISION_SECONDS = 120
 _POLL_SECONDS = 1
 _SERVICE = re.compile(r"http://([a-z0-9-]+)\.([a-z0-9-]+)\.svc[a-z.]*:(\d+)/?")
