@@ -1,4 +1,5 @@
 import datetime
+import random
 import struct
 from collections import Counter
 
@@ -9,7 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shardflow.datasets.ordering import dense_ranks, run_starts, sort_by_keys, stable_order
+from shardflow.datasets.ordering import run_starts, sort_by_keys
+from shardflow.datasets.ranking import dense_ranks, stable_order
 from shardflow.datasets.ring import Ring
 from shardflow.datasets.spans import SLACK, WHOLE_RING, cut
 from shardflow.datasets.tokens import SPREAD_BITS, Placement, positions, tokens
@@ -114,3 +116,19 @@ def test_sorting_is_stable_and_agrees_with_arrow(runs):
     found = sort_by_keys(table, "abc")
     assert found["n"].to_pylist() == table.sort_by([(name, "ascending") for name in "abc"])["n"].to_pylist()
     assert len(run_starts(found, "abc")) - 1 == len({(a, b, str(c and c + 0.0).replace("-0", "0")) for a, b, c in rows})
+
+
+@pytest.mark.parametrize("prefix", ["", "https://é"])
+@pytest.mark.parametrize("longest", [3, 7, 30])
+def test_many_texts_sort_by_their_bytes(prefix, longest):
+    chance = random.Random(longest)
+    letters = "\0az~é\U0010ffff" if longest > 3 else [chr(code) for code in range(200)]
+    stems = ["", "abcdefg"] if longest > 7 else [""]
+    texts = [
+        prefix + chance.choice(stems) + "".join(chance.choices(letters, k=chance.randint(0, longest)))
+        for _ in range(40_000)
+    ]
+    for values in (texts, [*set(texts), texts[0]], [*sorted(texts), prefix], [None, *sorted(texts)]):
+        table = pa.table({"text": values, "wide": np.arange(len(values))[::-1] * 2**40})[1 - (None in values) :]
+        for keys in (["text"], ["text", "wide"]):
+            assert sort_by_keys(table, keys) == table.sort_by([(key, "ascending") for key in keys])

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 
 from shardflow.api.source import ReadOptions
@@ -15,7 +14,6 @@ from shardflow.datasets.formats.reading import captured_columns, must_reread, re
 from shardflow.datasets.keys import require_columns
 from shardflow.datasets.layout import ORIGIN
 from shardflow.datasets.merging import RowTest, require_matching, with_origin
-from shardflow.datasets.ordering import run_heads
 from shardflow.datasets.pieces import data_size
 from shardflow.datasets.placing import Placed
 from shardflow.datasets.schema import merge_schemas, type_name
@@ -201,16 +199,6 @@ def _placed(tables: list[pa.Table], placement: Placement) -> Placed:
 
 
 def _note_spans(spans: dict[int, Span], placed: Placed) -> None:
-    starts, heads = run_heads(placed.rows, [ORIGIN])
-    numbers = -np.asarray(heads[ORIGIN]) - 1
-    lowest = int(numbers.min())
-    firsts, lasts = np.full((2, numbers.max() - lowest + 1), [[starts[-1]], [-1]])
-    np.minimum.at(firsts, numbers - lowest, starts[:-1])
-    np.maximum.at(lasts, numbers - lowest, starts[1:] - 1)
-    present = np.flatnonzero(lasts >= 0)
-    lows, highs = placed.positions[
-        np.searchsorted(placed.starts, [firsts[present], lasts[present]], "right") - 1
-    ].tolist()
-    for number, low, high in zip((present + lowest).tolist(), lows, highs, strict=True):
-        seen = spans.get(number, Span(low, high))
-        spans[number] = Span(min(seen.low, low), max(seen.high, high))
+    for origin, span in placed.spans_of(ORIGIN).items():
+        seen = spans.get(-origin - 1, span)
+        spans[-origin - 1] = Span(min(seen.low, span.low), max(seen.high, span.high))

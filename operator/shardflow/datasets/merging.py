@@ -1,6 +1,6 @@
 """One worker's part of a write: merging the new rows of a span with the files already there."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -94,7 +94,7 @@ def tail_to_compact(files: Sequence[DataFile], new_size: int, partition_size: in
 def write_span(scratch: Scratch, target: Target, span: Span, rows: pa.Table, may_cut: bool) -> list[DataFile]:
     state = target.state
     rows = unified(rows)
-    parts = [(span, rows)]
+    parts: Iterable[tuple[Span, pa.Table]] = [(span, rows)]
     if may_cut and data_size(rows) > state.partition_size * SLACK:
         parts = Placed.of(rows, state.placement).cut(span, state.partition_size)
     files = []

@@ -12,9 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from shardflow.datasets.ranking import codes_of, hashed_codes, key_ranks, stable_order, whole
 from shardflow.errors import InputError
 
 _ROWS_PER_SLICE = 2000  # shorter runs are cheaper to copy than to slice
+_FIRST_ROWS = 1024
 _SPARSEST = 8  # codes per row, up to which a table of all codes is quicker than hashing
 
 
@@ -38,11 +40,7 @@ def _view(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
 
 
 def _indices(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pa.chunked_array([_whole(column).indices])
-
-
-def _whole(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return pa.chunked_array([whole(column).indices])
 
 
 def run_starts(table: pa.Table, keys: Sequence[str]) -> NDArray[np.int64]:
@@ -74,17 +72,7 @@ class Runs:
     @classmethod
     def of(cls, table: pa.Table, keys: Sequence[str]) -> "Runs":
         starts, heads = run_heads(table, keys)
-        ranks, span = np.zeros(len(starts) - 1, np.int64), 1
-        for name in keys:
-            column_ranks, count = _codes(heads[name], in_order=True)
-            ranks, span = ranks * count + column_ranks, span * count
-            if span >= 1 << 31:
-                ranks = dense_ranks(ranks)
-                span = int(ranks.max()) + 1
-        return cls(starts, heads, ranks)
-
-    def arrange(self, table: pa.Table, order: NDArray[np.int64]) -> pa.Table:
-        return arrange(table, self.starts, order)
+        return cls(starts, heads, key_ranks(heads) if keys else np.zeros(len(starts) - 1, np.int64))
 
 
 def run_heads(table: pa.Table, keys: Sequence[str]) -> tuple[NDArray[np.int64], pa.Table]:
@@ -94,31 +82,39 @@ def run_heads(table: pa.Table, keys: Sequence[str]) -> tuple[NDArray[np.int64], 
 
 
 def arrange(table: pa.Table, starts: NDArray[np.int64], order: NDArray[np.int64]) -> pa.Table:
-    """The table with the runs that begin at `starts` in this order."""
-    if np.all(order[1:] > order[:-1]):
-        return table
-    if len(order) == table.num_rows:
-        return table.take(order)
-    starts, lengths = starts[order], np.diff(starts)[order]
-    if len(order) * _ROWS_PER_SLICE <= table.num_rows:
-        return pa.concat_tables(map(table.slice, starts.tolist(), lengths.tolist()))
-    rows = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
-    rows += np.arange(table.num_rows)
-    return table.take(rows)
+    """Some of the runs that begin at `starts`, in this order."""
+    if not len(order):
+        return table.slice(0, 0)
+    if np.all(order[1:] - order[:-1] == 1):
+        return table[int(starts[order[0]]) : int(starts[order[-1] + 1])]
+    if len(starts) - 1 == table.num_rows:
+        return pc.take(table, order, boundscheck=False)
+    firsts = starts.take(order)
+    lengths = starts.take(order + 1) - firsts
+    if has_long_runs(starts):
+        return pa.concat_tables(map(table.slice, firsts.tolist(), lengths.tolist()))
+    rows = np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths)
+    rows += np.arange(len(rows))
+    return pc.take(table, rows, boundscheck=False)
+
+
+def has_long_runs(starts: NDArray[np.int64]) -> bool:
+    """Whether `arrange` slices. If not, each call first copies all of a column's chunks into one."""
+    return bool((len(starts) - 1) * _ROWS_PER_SLICE <= starts[-1])
 
 
 def distinct_rows(table: pa.Table) -> tuple[pa.Table, NDArray[np.int64]]:
     """One of each key, in no particular order, and which of them each row has."""
     codes, span = np.zeros(table.num_rows, np.int64), 1
     for name in table.column_names:
-        column_codes, count = _codes(comparable(name, table[name]), in_order=False)
+        column_codes, count = codes_of(comparable(name, table[name]), in_order=False)
         codes, span = (codes * count + column_codes if span > 1 else column_codes), span * count
         if span > _SPARSEST * (table.num_rows + 1):
-            codes, span = _encoded_codes(pa.chunked_array([codes]), in_order=False)
+            codes, span = hashed_codes(pa.chunked_array([codes]), in_order=False)
     row_of = np.full(span, -1)
     row_of[codes] = np.arange(table.num_rows)
     is_used = row_of >= 0
-    return table.take(row_of[is_used]), (np.cumsum(is_used) - 1)[codes]
+    return table.take(row_of[is_used]), (np.cumsum(is_used) - 1).take(codes)
 
 
 def take_sorted(table: pa.Table, rows: NDArray[np.int64]) -> pa.Table:
@@ -134,57 +130,25 @@ def take_sorted(table: pa.Table, rows: NDArray[np.int64]) -> pa.Table:
     return pa.Table.from_batches(taken)
 
 
-def stable_order(values: NDArray[np.int64]) -> NDArray[np.int64]:
-    """A stable argsort, by NumPy's radix sort or, with the index packed beside each value, its SIMD sort."""
-    if np.all(values[1:] >= values[:-1]):
-        return np.arange(len(values))
-    low, index_bits = int(values.min()), len(values).bit_length()
-    bits = (int(values.max()) - low).bit_length()
-    if bits <= 16:
-        return np.argsort((values - low).astype(np.uint16), kind="stable")
-    if bits + index_bits > 64:
-        order = stable_order(values & 0xFFFFFFFF)
-        return order[stable_order(values[order] >> 32)]
-    packed = (values - low).view(np.uint64)
-    packed <<= index_bits
-    packed |= np.arange(len(values), dtype=np.uint64)
-    packed.sort()
-    packed &= (1 << index_bits) - 1
-    return packed.view(np.int64)
-
-
-def dense_ranks(values: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The inverse that `np.unique` gives, several times sooner."""
-    order, ranks = stable_order(values), np.zeros_like(values)
-    ascending = values[order]
-    ranks[order[1:]] = np.cumsum(ascending[1:] != ascending[:-1])
-    return ranks
-
-
 def sort_by_keys(table: pa.Table, keys: Sequence[str]) -> pa.Table:
     """A stable sort: ascending, text by its bytes, nulls last."""
     if not keys or table.num_rows < 2:
         return table
-    runs = Runs.of(table, keys)
-    return runs.arrange(table, stable_order(runs.ranks))
+    starts, heads = run_heads(table, keys)
+    if _is_sorted(heads[:_FIRST_ROWS]) and (len(heads) <= _FIRST_ROWS or _is_sorted(heads)):
+        return table
+    return arrange(table, starts, stable_order(key_ranks(heads)))
 
 
-def _codes(column: pa.ChunkedArray, in_order: bool) -> tuple[NDArray[np.int64], int]:
-    """Codes that are equal where a column's values are, and a number above them all."""
-    if column.null_count == len(column):
-        return np.zeros(len(column), np.int64), 1
-    if pa.types.is_signed_integer(column.type) and not column.null_count:
-        values = np.asarray(column, np.int64)
-        low, high = int(values.min()), int(values.max())
-        if high - low < 1 << 31:
-            return values - low, high - low + 1
-    return _encoded_codes(column, in_order)
-
-
-def _encoded_codes(column: pa.ChunkedArray, in_order: bool) -> tuple[NDArray[np.int64], int]:
-    encoded = _whole(column.dictionary_encode())
-    count = len(encoded.dictionary)
-    codes = np.asarray(encoded.indices.fill_null(count) if column.null_count else encoded.indices, np.int64)
-    if in_order:
-        codes = np.append(np.asarray(pc.rank(encoded.dictionary, tiebreaker="dense"), np.int64) - 1, count)[codes]
-    return codes, count + 1
+def _is_sorted(keys: pa.Table) -> bool:
+    """Comparing neighbours takes a fraction of the time of ranking text."""
+    is_tied = np.ones(keys.num_rows - 1, bool)
+    for column in keys.columns:
+        if column.type != pa.string() or column.null_count:
+            column = pa.chunked_array([codes_of(column, in_order=True)[0]])
+        if (np.asarray(pc.less(column[1:], column[:-1])) & is_tied).any():
+            return False
+        is_tied &= np.asarray(pc.equal(column[1:], column[:-1]))
+        if not is_tied.any():
+            break
+    return True

@@ -29,12 +29,16 @@ from shardflow.store.cache import Scratch
 INLINE_BYTES = 32 << 10
 _ROWS_PER_GROUP = 256 << 10
 _ROWS_SAMPLED = 32_768
+_LONG_RUN = 32  # compression does as well as a dictionary on values that each come in one shorter run
 _PAGE_BYTES = 1 << 20
 _MOST_ROWS_PER_PAGE = 64 << 10
 
 
-def digest_of(content: bytes | memoryview) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
+def digest_of(*content: bytes | memoryview) -> str:
+    digest = hashlib.sha256()
+    for part in content:
+        digest.update(part)
+    return digest.hexdigest()[:32]
 
 
 def data_size(table: pa.Table) -> int:
@@ -81,7 +85,8 @@ def _repeats(column: pa.ChunkedArray) -> bool:
     if not pa.types.is_primitive(column.type) or column.type in (pa.null(), pa.float16()):
         return False
     sample = column[:_ROWS_SAMPLED]
-    return len(sample.unique()) * 2 <= len(sample)
+    distinct, runs = len(sample.unique()), 1 + (pc.sum(pc.not_equal(sample[1:], sample[:-1])).as_py() or 0)
+    return distinct * 2 <= runs + sample.null_count or distinct * _LONG_RUN <= len(sample)
 
 
 def write_piece(scratch: Scratch, folder: str, table: pa.Table) -> Piece:

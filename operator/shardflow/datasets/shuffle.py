@@ -5,14 +5,14 @@ spill that overlaps its span. So a shuffle makes one object per producer, and lo
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import pairwise
+from dataclasses import dataclass, field, replace
+from itertools import pairwise, starmap
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from shardflow.datasets.encoding import ENCODED_TEXT, concatenate, encode_repeats, unified, with_column
+from shardflow.datasets.encoding import ENCODED_TEXT, concatenate, decoded_bytes, encode_repeats, unified, with_column
 from shardflow.datasets.formats.casting import convert
 from shardflow.datasets.pieces import INLINE_BYTES, digest_of
 from shardflow.datasets.placing import Placed
@@ -26,7 +26,7 @@ SPILL_FORMAT = 2
 
 _POSITION = "\0position"
 _SAMPLES = 1024
-_WRITING = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+_WORTH_COMPRESSING = 0.6  # of its size; data that shrinks less is also the slowest to compress
 _READING = pa.ipc.IpcReadOptions(use_threads=False)
 
 
@@ -87,24 +87,35 @@ def scatter(scratch: Scratch, folder: str, table: pa.Table, placement: Placement
 
 
 def write_spill(scratch: Scratch, folder: str, placed: Placed, blocks: int) -> Spill:
-    edges = _block_edges(placed.starts, min(blocks, 1 + int(placed.row_size * len(placed.rows)) // INLINE_BYTES))
-    rows = _narrowed(placed.rows, len(edges) - 1)
-    sink = pa.BufferOutputStream()
-    offsets = [0]
-    for first, end in pairwise(edges.tolist()):
-        starts = placed.starts[first : end + 1]
-        where = pa.RunEndEncodedArray.from_arrays(starts[1:] - starts[0], placed.positions[first:end])
-        block = rows[int(starts[0]) : int(starts[-1])].combine_chunks().append_column(_POSITION, where)
-        with pa.ipc.new_stream(sink, block.schema, options=_WRITING) as stream:
-            stream.write_table(block)
-        offsets.append(sink.tell())
-    content = memoryview(sink.getvalue()).cast("B")
-    digest = digest_of(content)
-    key = f"{folder}/{digest}.arrows" if len(content) > INLINE_BYTES else ""
+    edges = _block_edges(placed.starts, min(blocks, 1 + decoded_bytes(placed.table) // INLINE_BYTES))
+    ranges = list(starmap(slice, pairwise(edges.tolist())))
+    placed = replace(placed, table=_narrowed(placed.table, len(ranges)))
+    content: list[memoryview] = []
+    compresses = True
+    for inside, rows in zip(ranges, placed.between(ranges), strict=True):
+        ends = placed.starts[inside.start + 1 : inside.stop + 1] - placed.starts[inside.start]
+        where = pa.RunEndEncodedArray.from_arrays(
+            ends.astype(np.int32) if ends[-1] < 1 << 31 else ends, placed.positions[inside]
+        )
+        block = rows.combine_chunks().append_column(_POSITION, where)
+        content.append(_stream(block, compresses))
+        if len(content) == 1 and len(content[0]) > INLINE_BYTES:
+            compresses = len(content[0]) < _WORTH_COMPRESSING * block.nbytes
+    offsets = np.cumsum([0, *map(len, content)])
+    digest = digest_of(*content)
+    key = f"{folder}/{digest}.arrows" if offsets[-1] > INLINE_BYTES else ""
     if key:
         scratch.store.put(key, content)
-    index = placed.positions[edges[:-1]], placed.positions[edges[1:] - 1], np.array(offsets, np.int64)
-    return Spill(digest, key, b"" if key else bytes(content), *index, *_sample(placed, digest))
+    index = placed.positions[edges[:-1]], placed.positions[edges[1:] - 1], offsets
+    return Spill(digest, key, b"" if key else b"".join(content), *index, *_sample(placed, digest))
+
+
+def _stream(block: pa.Table, compresses: bool) -> memoryview:
+    sink = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression="lz4" if compresses else None, use_threads=False)
+    with pa.ipc.new_stream(sink, block.schema, options=options) as stream:
+        stream.write_table(block)
+    return memoryview(sink.getvalue()).cast("B")
 
 
 def _block_edges(starts: Int64s, blocks: int) -> Int64s:

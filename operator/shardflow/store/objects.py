@@ -17,6 +17,7 @@ from shardflow.errors import InputError, StoreError, one_line
 from shardflow.store.credentials import s3_options
 
 _FORMAT_KEY = "shardflow-store.json"
+_ONE_REQUEST = 5 << 20
 _CREATE_TRIES = 5
 _CREATE_PAUSE_SECONDS = 0.05
 _FORMAT = b'{"format": 1}'
@@ -90,9 +91,11 @@ class Store:
             return self._client.head(key)["e_tag"] or ""
         return None
 
-    def put(self, key: str, content: bytes | memoryview | Path) -> None:
+    def put(self, key: str, content: bytes | memoryview | Path | list[memoryview]) -> None:
+        if isinstance(content, list) and sum(map(len, content)) <= _ONE_REQUEST:
+            content = b"".join(content)  # a list is always uploaded in parts
         with self._reporting(key):
-            self._client.put(key, content)
+            self._client.put(key, iter(content) if isinstance(content, list) else content)
 
     def create(self, key: str, content: bytes) -> bool:
         """Writes `key` unless it exists, and says whether it now holds `content`.
