@@ -1,8 +1,19 @@
 """The workloads on Daft's native runner."""
 
 import daft
+import pyarrow as pa
 from daft import DataType, Window, col
-from protocol import LONG_PAUSE, SIGNAL_NAMES, above_mean, driving_report, s3_settings, serve, trace_keys
+from protocol import (
+    FIRST_DAY,
+    REQUEST,
+    SIGNAL_NAMES,
+    above_mean,
+    driving_report,
+    forecast,
+    s3_settings,
+    serve,
+    trace_keys,
+)
 
 value = col("value")
 
@@ -61,11 +72,25 @@ def figure4(traces):
     return daft.from_pandas(driving_report(figures.to_pandas()))
 
 
-def window(clicks):
-    clicks = clicks.with_column(
-        "before", col("second").lag(1).over(Window().partition_by("visitor").order_by("second"))
-    )
-    return answers(clicks.where(col("second") - col("before") > LONG_PAUSE), "visitor", col("second").count())
+def revenue(sales, products):
+    sold = sales.where(col("day") >= FIRST_DAY).join(products.where(col("is_listed")), on="product")
+    sold = sold.with_column("month", col("day").month())
+    return answers(sold, "category month", (col("quantity") * col("price")).sum())
+
+
+def requests(logs):
+    client, path, status, size = (daft.functions.regexp_extract(col("line"), REQUEST, n) for n in range(1, 5))
+    status, size = status.cast(DataType.int32()), size.cast(DataType.int64())
+    return logs.select("host", client=client, path=path, status=status, answer=size)
+
+
+def forecasts(sales):
+    @daft.func.batch(return_dtype=DataType.float64())
+    def of_product(day: daft.Series, quantity: daft.Series):
+        return [forecast(pa.table({"day": day.to_arrow(), "quantity": quantity.to_arrow()}).to_pandas())]
+
+    groups = sales.select("product", "day", "quantity").groupby("product")
+    return groups.map_groups(of_product(col("day"), col("quantity")).alias("answer"))
 
 
 WORKLOADS = {
@@ -79,9 +104,9 @@ WORKLOADS = {
     "skew": lambda t: answers(t, "site", col("bytes").sum()),
     "words": words,
     "figure4": figure4,
-    "untuned_1": lambda t: answers(t.where(col("note0").not_null()), "referrer", (col("m0") + col("m1")).sum()),
-    "untuned_2": window,
-    "untuned_3": lambda t: answers(t, "page", col("visitor").count_distinct()),
+    "untuned_1": revenue,
+    "untuned_2": requests,
+    "untuned_3": forecasts,
     "untuned_4": lambda t: answers(
         t.where(col("name").endswith("_speed")), "name", value.cast(DataType.float64()).mean()
     ),

@@ -6,7 +6,18 @@ import dask.dataframe as dd
 import pandas as pd
 from distributed import Client
 from fsspec.implementations.arrow import ArrowFSWrapper
-from protocol import LONG_PAUSE, SIGNAL_NAMES, above_mean, arrow_place, driving_report, serve, trace_figures, trace_keys
+from protocol import (
+    FIRST_DAY,
+    NAMED_REQUEST,
+    SIGNAL_NAMES,
+    above_mean,
+    arrow_place,
+    driving_report,
+    forecast,
+    serve,
+    trace_figures,
+    trace_keys,
+)
 
 
 def arrow_json(file, **_):
@@ -55,17 +66,21 @@ def figure4(traces):
     return dd.from_pandas(driving_report(rows.map_partitions(figures, meta=meta).compute()))
 
 
-def wide(table):
-    kept = table[table["note0"].notnull()]
-    return kept.assign(total=kept["m0"] + kept["m1"]).groupby("referrer", dropna=False)["total"].sum()
+def revenue(sales, products):
+    sales = sales[sales["day"] >= FIRST_DAY]
+    sold = sales.merge(products[products["is_listed"]].repartition(npartitions=1), on="product")
+    sold = sold.assign(month=sold["day"].astype("date32[pyarrow]").dt.month, paid=sold["quantity"] * sold["price"])
+    return sold.groupby(["category", "month"])["paid"].sum(split_out=1)
 
 
-def window(clicks):
-    def pauses(rows):
-        rows = rows.sort_values("second")
-        return rows[rows.groupby("visitor")["second"].diff() > LONG_PAUSE].groupby("visitor").size()
+def requests(logs):
+    parts = logs["line"].str.extract(NAMED_REQUEST).astype({"status": "int32", "size": "int64"})
+    return parts.rename(columns={"size": "answer"}).assign(host=logs["host"])
 
-    return clicks[["visitor", "second"]].shuffle("visitor").map_partitions(pauses)
+
+def forecasts(sales):
+    meta = pd.Series(dtype="float64", index=pd.Index([], dtype="int64", name="product"))
+    return sales[["product", "day", "quantity"]].groupby("product").apply(forecast, meta=meta)
 
 
 def speeds(records):
@@ -84,9 +99,9 @@ WORKLOADS = {
     "skew": lambda t: t.groupby("site")["bytes"].sum(),
     "words": lambda t: t["text"].str.split(" ").explode().astype("string").rename("word").value_counts(),
     "figure4": figure4,
-    "untuned_1": wide,
-    "untuned_2": window,
-    "untuned_3": lambda t: t.groupby("page")["visitor"].nunique(),
+    "untuned_1": revenue,
+    "untuned_2": requests,
+    "untuned_3": forecasts,
     "untuned_4": speeds,
 }
 

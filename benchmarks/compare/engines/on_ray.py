@@ -3,12 +3,21 @@
 import io
 import os
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import ray
-from protocol import LONG_PAUSE, SIGNAL_NAMES, above_mean, arrow_place, driving_report, serve, trace_figures
+from protocol import (
+    FIRST_DAY,
+    NAMED_REQUEST,
+    SIGNAL_NAMES,
+    above_mean,
+    arrow_place,
+    driving_report,
+    forecast,
+    serve,
+    trace_figures,
+)
 from ray.data.aggregate import Count, Max, Mean, Sum
 from ray.data.expressions import col
 
@@ -39,11 +48,11 @@ def answers(table, by, aggregate, column):
     return groups.aggregate(aggregate(column, alias_name="answer"))
 
 
-def per_group(table, key, column, function):
+def per_group(table, key):
     def apply(rows):
-        return {key: rows[key][:1], "answer": [function(rows[column])]}
+        return {key: rows[key][:1], "answer": [above_mean(rows["value"])]}
 
-    groups = table.select_columns([key, column]).groupby(key, num_partitions=4 * CORES)
+    groups = table.select_columns([key, "value"]).groupby(key, num_partitions=4 * CORES)
     return groups.map_groups(apply, batch_format="numpy")
 
 
@@ -73,14 +82,35 @@ def figure4(traces):
     return ray.data.from_pandas(driving_report(figures.to_pandas()))
 
 
-def wide(table):
-    kept = table.select_columns(["referrer", "note0", "m0", "m1"]).filter(expr=col("note0").is_not_null())
-    return answers(kept.with_column("total", col("m0") + col("m1")), "referrer", Sum, "total")
+def revenue(sales, products):
+    """The small table goes to every task."""
+    listed = pa.Table.from_pylist(
+        products.filter(expr=col("is_listed")).select_columns(["product", "category"]).take_all()
+    )
+
+    def priced(batch):
+        sold = batch.join(listed, "product", join_type="inner")
+        paid = pc.multiply(sold["quantity"], sold["price"])
+        return pa.table({"category": sold["category"], "month": pc.month(sold["day"]), "paid": paid})
+
+    recent = sales.select_columns(["day", "product", "quantity", "price"]).filter(expr=col("day") >= FIRST_DAY)
+    return answers(recent.map_batches(priced, batch_format="pyarrow"), "category month", Sum, "paid")
 
 
-def window(clicks):
-    pauses = per_group(clicks, "visitor", "second", lambda seconds: (np.diff(np.sort(seconds)) > LONG_PAUSE).sum())
-    return pauses.filter(expr=col("answer") > 0)
+def requests(logs):
+    def split(batch):
+        client, path, status, size = pc.extract_regex(batch["line"], NAMED_REQUEST).flatten()
+        columns = [batch["host"], client, path, status.cast("int32"), size.cast("int64")]
+        return pa.table(columns, ["host", "client", "path", "status", "answer"])
+
+    return logs.map_batches(split, batch_format="pyarrow")
+
+
+def forecasts(sales):
+    groups = sales.select_columns(["product", "day", "quantity"]).groupby("product", num_partitions=4 * CORES)
+    return groups.map_groups(
+        lambda rows: pd.DataFrame({"product": rows["product"][:1], "answer": forecast(rows)}), batch_format="pandas"
+    )
 
 
 def speeds(records):
@@ -96,15 +126,15 @@ WORKLOADS = {
     "reduce": lambda t: answers(t, "driver", Mean, "value"),
     "shuffle_max": lambda t: answers(t, "vehicle", Max, "value"),
     "shuffle_avg": lambda t: answers(t, "vehicle", Mean, "value"),
-    "large_groups": lambda t: per_group(t, "trace", "value", above_mean),
-    "tiny_groups": lambda t: per_group(t, "session", "value", above_mean),
+    "large_groups": lambda t: per_group(t, "trace"),
+    "tiny_groups": lambda t: per_group(t, "session"),
     "join": join,
     "skew": lambda t: answers(t, "site", Sum, "bytes"),
     "words": words,
     "figure4": figure4,
-    "untuned_1": wide,
-    "untuned_2": window,
-    "untuned_3": lambda t: per_group(t, "page", "visitor", lambda visitors: len(np.unique(visitors))),
+    "untuned_1": revenue,
+    "untuned_2": requests,
+    "untuned_3": forecasts,
     "untuned_4": speeds,
 }
 

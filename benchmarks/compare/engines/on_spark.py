@@ -3,8 +3,9 @@
 import signal
 from threading import Thread
 
+import pandas as pd
 import pyarrow as pa
-from protocol import LONG_PAUSE, SIGNAL_NAMES, above_mean, driving_report, serve, trace_keys
+from protocol import FIRST_DAY, REQUEST, SIGNAL_NAMES, above_mean, driving_report, forecast, serve, trace_keys
 from pyspark.sql import SparkSession, Window
 from pyspark.sql import functions as f
 
@@ -53,9 +54,23 @@ def figure4(traces):
     return spark.createDataFrame(driving_report(rows.groupBy(*keys).agg(*figures).toPandas()))
 
 
-def window(clicks):
-    pause = f.col("second") - f.lag("second").over(Window.partitionBy("visitor").orderBy("second"))
-    return answers(clicks.withColumn("pause", pause).where(f.col("pause") > LONG_PAUSE), "visitor", f.count("*"))
+def revenue(sales, products):
+    sold = sales.where(f.col("day") >= FIRST_DAY).join(f.broadcast(products.where("is_listed")), "product")
+    return answers(sold.withColumn("month", f.month("day")), "category month", f.expr("sum(quantity * price)"))
+
+
+def requests(logs):
+    client, path, status, size = (f.regexp_extract("line", REQUEST, n) for n in range(1, 5))
+    columns = {"client": client, "path": path, "status": status.cast("int"), "answer": size.cast("long")}
+    return logs.withColumns(columns).drop("line")
+
+
+def forecasts(sales):
+    def apply(rows: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame({"product": rows["product"][:1], "answer": forecast(rows)})
+
+    groups = sales.select("product", "day", "quantity").groupby("product")
+    return groups.applyInPandas(apply, "product long, answer double")
 
 
 WORKLOADS = {
@@ -71,9 +86,9 @@ WORKLOADS = {
     "skew": lambda t: answers(t, "site", f.sum("bytes")),
     "words": lambda t: answers(t.select(f.explode(f.split("text", " ")).alias("word")), "word", f.count("*")),
     "figure4": figure4,
-    "untuned_1": lambda t: answers(t.where("note0 IS NOT NULL"), "referrer", f.expr("sum(m0 + m1)")),
-    "untuned_2": window,
-    "untuned_3": lambda t: answers(t, "page", f.count_distinct("visitor")),
+    "untuned_1": revenue,
+    "untuned_2": requests,
+    "untuned_3": forecasts,
     "untuned_4": lambda t: answers(t.where(f.col("name").endswith("_speed")), "name", f.avg(value.cast("double"))),
 }
 

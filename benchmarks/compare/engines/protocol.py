@@ -9,10 +9,14 @@ import os
 import sys
 import time
 import traceback
+from datetime import date
 
 SIGNAL_NAMES = ["vehicle_speed", "brake_pedal_status"]
 SPEED_LIMIT = 50
-LONG_PAUSE = 1800
+FIRST_DAY = date(2026, 1, 1)
+REQUEST_PARTS = ("client", "path", "status", "size")
+REQUEST = r'^(\S+) .*"GET (\S+) [^"]*" (\d+) (\d+)$'
+NAMED_REQUEST = REQUEST.replace("(", "(?P<{}>").format(*REQUEST_PARTS)
 
 
 def serve(workloads, read, write):
@@ -49,6 +53,11 @@ def arrow_place(uris):
 def above_mean(values) -> float:
     """The function that every engine applies to each group's NumPy array."""
     return float((values > values.mean()).sum())
+
+
+def forecast(sales) -> float:
+    """The function that every engine applies to each product's pandas rows."""
+    return float(sales.groupby("day")["quantity"].sum().ewm(span=28).mean().iloc[-1])
 
 
 def trace_keys(columns):
