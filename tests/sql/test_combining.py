@@ -51,6 +51,8 @@ def combined(combiner, pieces):
         "SELECT k, x, count(DISTINCT x), median(DISTINCT g + k) FROM t GROUP BY k, x",
         "SELECT k, g, sum(x) FROM t GROUP BY k, g QUALIFY rank() OVER (PARTITION BY k ORDER BY count(*)) = 1",
         "SELECT t.k, d.label, sum(f * rate) FROM t LEFT JOIN dim AS d ON x = id GROUP BY k, label",
+        "SELECT k, count(t.g), count(d.g), count(g) FROM t LEFT JOIN (SELECT 1 AS g) AS d USING (g) GROUP BY k",
+        "SELECT k, count(g), count(d.g) FROM t NATURAL LEFT JOIN (SELECT 1 AS g) AS d GROUP BY k",
         "SELECT k, count(*) FROM t WHERE x IN (SELECT max(id) FROM dim GROUP BY label) GROUP BY k",
         "WITH w AS (SELECT k, unnest(string_split(s, ' ')) AS word FROM t) SELECT word, count(*) FROM w GROUP BY k, 1",
         "SELECT k, sum(x) FROM (SELECT * FROM t UNION ALL SELECT * FROM t WHERE g = 1) GROUP BY k",
@@ -88,6 +90,8 @@ def test_a_plain_task_has_two_steps_too(sql, rows):
         "SELECT count(*) FROM dim",
         "SELECT n + 1 FROM (SELECT count(*) AS n FROM t)",
         "SELECT sum(_row) FROM t",
+        "SELECT k, row_number() OVER () FROM t GROUP BY k",
+        "SELECT DISTINCT ON (g) g, x, count(*) FROM t GROUP BY g, x",
     ],
 )
 def test_other_plain_tasks_have_one(sql):
@@ -177,6 +181,9 @@ def test_a_partial_sum_may_pass_64_bits():
         "SELECT k, stddev(f) FROM t GROUP BY k",
         "SELECT k, sum(f * random()) FROM t GROUP BY k",
         "SELECT k, list(f) FROM t GROUP BY k",
+        "SELECT k, max(f, 3) FROM t GROUP BY k",
+        "SELECT k, to_json(struct_pack(g)) FROM t GROUP BY k, g",
+        "SELECT k, alias(g) FROM t GROUP BY k, g",
         "SELECT k, median(k), count(*) FROM t GROUP BY k",
         "SELECT k, sum(x), sum(t.x), sum(t.x::BIGINT), wavg(k, k) FROM t GROUP BY k",
         "SELECT k, median(x) FROM t GROUP BY k",

@@ -19,6 +19,7 @@ from shardflow.planning.sqlcheck.decomposition import (
     group_in_place_of_distinct,
     merges_only_partials,
     rows_grouped,
+    shows_partial_names,
     take_apart,
 )
 from shardflow.planning.sqlcheck.exact_sums import gathered
@@ -56,12 +57,14 @@ def find_combiner(
             steps = take_apart(final, rows.names, split.keys if split else (), template["from_table"])
             first = _finished(steps, catalog)
             partials = Catalog(parsed.cursor, {name: first.schema}, ())
-            if not merges_only_partials(partials.bind(final).plan, steps):
+            plan = partials.bind(final).plan
+            if not merges_only_partials(plan, steps) or shows_partial_names(plan):
                 return None
             second = compile_tree(final, partials, split)
     except (Inseparable, InputError):  # such as a WHERE that names an alias, which the partial step does not have
         return None
-    if second.schema.types != result.types:
+    # An isolated query could tell in which order its groups were made, and that depends on the partitions.
+    if second.isolated or second.schema.types != result.types:
         return None
     return Combiner(
         replace(first, parameters=parsed.parameters), replace(second, parameters=parsed.parameters, schema=result)

@@ -61,6 +61,8 @@ def rows_grouped(tree: Node, plan: Node, everything: Node) -> Node:
         raise Inseparable
     if any(node.get("class") in ("STAR", "POSITIONAL_REFERENCE", "COLLATE", "SUBQUERY") for node in after):
         raise Inseparable
+    if any(function_name(node) == "alias" for node in after):
+        raise Inseparable
     if not all(map(_merges_exactly, _last_aggregate(plan).get("expressions", []))):
         raise Inseparable
     return _selecting(tree, [], [everything])
@@ -68,7 +70,8 @@ def rows_grouped(tree: Node, plan: Node, everything: Node) -> Node:
 
 def take_apart(tree: Node, names: Sequence[str], keys: Sequence[str], partials: Node) -> Steps:
     """Makes `tree` the final step, which reads the table `partials`. `names` are the columns of `rows_grouped`."""
-    cut = _Cut(Counter(map(str.lower, names)), _tables(tree["from_table"]))
+    source = tree["from_table"]
+    cut = _Cut(Counter(map(str.lower, [*names, *_joined_by_name(source, names)])), _tables(source))
     groups = [group for group in _groups(tree, cut.names) if _mentions(group)]
     if _has_group_by(tree) and not groups:
         raise Inseparable  # a constant group exists only if there are rows, which a partial step would hide
@@ -107,6 +110,11 @@ def merges_only_partials(plan: Node, steps: Steps) -> bool:
         each["aggregate_type"] == "DISTINCT" or any(map(reads_a_partial_aggregate, walk(each)))
         for each in aggregate.get("expressions", [])
     )
+
+
+def shows_partial_names(plan: Node) -> bool:
+    """As `struct_pack(x)` does, which names its field after the column."""
+    return any(str(node.get("first")).startswith(_PARTIAL) for node in walk(plan, with_types=True))
 
 
 @dataclass
@@ -184,6 +192,14 @@ def _tables(source: Node) -> set[str]:
     return {(source["alias"] or source.get("table_name", "")).lower()}
 
 
+def _joined_by_name(source: Node, names: Sequence[str]) -> list[str]:
+    """Columns that `*` shows once, though both sides of a join may have them."""
+    if kind(source) != "JOIN":
+        return []
+    own = names if source["ref_type"] == "NATURAL" else source["using_columns"]
+    return [*own, *_joined_by_name(source["left"], names), *_joined_by_name(source["right"], names)]
+
+
 def _groups(tree: Node, names: Counter[str]) -> list[Node]:
     items = tree["select_list"]
     if _groups_by_all(tree):
@@ -232,6 +248,8 @@ def _last_aggregate(plan: Node) -> Node:
 
 def _merges_exactly(aggregate: Node) -> bool:
     if aggregate["aggregate_type"] != "DISTINCT":
+        if len(aggregate.get("children", [])) > 1:  # max(x, 3) is a list of the three largest
+            return False
         if function_name(aggregate) == "avg" and aggregate["arguments"][0]["id"] not in ("INTEGER", "BIGINT"):
             return False
         if any(node.get("id") in _CHANGED_BY_ARROW for node in walk(aggregate.get("arguments"))):
