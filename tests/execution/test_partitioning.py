@@ -249,6 +249,20 @@ def test_a_key_that_fills_whole_files_keeps_its_value(project, site):
     assert {row[:-1]: row[-1] for row in project.tuples()} == sums
 
 
+def test_sql_reads_durations_from_a_result_that_is_a_file(project):
+    make = {
+        "name": "make",
+        "python": python("""
+        from datetime import timedelta
+        def run(): return [{"waits": [timedelta(seconds=n)]} for n in range(5000)]
+    """),
+    }
+    project.run(
+        workflow(make, {"name": "top", "inputs": {"t": {"task": "make"}}, "sql": "SELECT max(waits[1])::TEXT FROM t"})
+    )
+    assert project.tuples() == [("01:23:19",)]
+
+
 def test_a_wide_shuffle_goes_in_rounds_and_keeps_the_order(project, monkeypatch):
     rows = [{"k": n // 10, "g": n * 31 % 700, "n": n} for n in range(8000)]
     project.write("wide", rows, ["k"], partition_size="8Ki")

@@ -243,6 +243,13 @@ def test_parquet_paths_are_literal_and_extra_columns_stay_hidden(tmp_path):
     assert execute(checked("FROM t"), {"t": ParquetFiles((), T.schema)}, {}) == T[:0]
 
 
+@pytest.mark.parametrize(("condition", "kept"), [("f > 100", [1]), ("f < 100", [2, 3])])
+def test_nan_is_larger_than_what_a_files_statistics_show(condition, kept, tmp_path):
+    pq.write_table(table := pa.table({"k": [1, 2, 3], "f": [float("nan"), 1, 5]}), tmp_path / "t.parquet")
+    files = ParquetFiles((tmp_path / "t.parquet",), table.schema)
+    assert execute(checked(f"SELECT k FROM t WHERE {condition}", table=table), {"t": files}, {})[0].to_pylist() == kept
+
+
 @pytest.mark.parametrize(
     ("sql", "order_sensitive", "row_wise"),
     [

@@ -70,7 +70,8 @@ def _source(cursor: Cursor, query: Query, name: str, data: Rows, place: str = ""
         return f"(({') UNION ALL ('.join(parts)})) AS nested({', '.join(map(quoted, inner.schema.names))})"
     if isinstance(data, ParquetFiles) and data.paths:
         paths = ", ".join(_literal(glob.escape(str(path.absolute()))) for path in data.paths)
-        files = f"read_parquet([{paths}], hive_partitioning = false)"
+        # Statistics leave NaN out, so without `can_have_nan` a comparison would depend on the file's other rows.
+        files = f"read_parquet([{paths}], hive_partitioning = false, can_have_nan = true)"
         # Grouping by a constant is three times as fast. But a float sum that has an order would multiply it.
         if data.constants and not query.order_sensitive:
             known = ", ".join(f"{_literal(value)} AS {quoted(name)}" for name, value in data.constants.items())
