@@ -14,13 +14,13 @@ from typing import NoReturn
 
 from shardflow.execution import sandboxed
 from shardflow.execution.spawner import NUMBER, REQUEST
-from shardflow.startup import welcome_users_code
+from shardflow.startup import postpone_pandas
 
 _MOST_DESCRIPTORS = 8
 
 
 def main() -> NoReturn:
-    welcome_users_code()
+    postpone_pandas()
     control = socket.socket(fileno=0)
     woken, wake = socket.socketpair()
     wake.setblocking(False)
