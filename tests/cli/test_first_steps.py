@@ -50,3 +50,11 @@ def test_misplaced_arguments_are_named(project):
     with pytest.raises(InputError, match="version must be an integer"):
         shardflow.read("d", version="0", store=project.store)
     assert "the dataset comes first" in project.cli("put", project.file("a.csv", "k\n1\n"), "d", code=2)
+
+
+def test_only_a_write_leaves_a_store_behind(tmp_path):
+    with pytest.raises(InputError, match="no data yet"):
+        shardflow.read("d", store=tmp_path / "new")
+    assert not (tmp_path / "new").exists()
+    shardflow.write("d", [{"k": 1}], keys=["k"], store=tmp_path / "new")
+    assert len(shardflow.read("d", store=tmp_path / "new")) == 1

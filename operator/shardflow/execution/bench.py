@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from shardflow.api.quantities import duration_in_seconds
 from shardflow.api.runs import Failure
 from shardflow.datasets.collection import Collection
 from shardflow.datasets.pieces import read_pieces
-from shardflow.errors import InputError
+from shardflow.errors import InputError, StoreError
 from shardflow.execution.failures import OutOfMemory, TaskError, failure_of
 from shardflow.execution.logs import TaskLog
 from shardflow.execution.records import fingerprint
@@ -48,6 +49,10 @@ class Job:
     work: Callable[..., Any]
     """Takes a Scratch, and in a sandbox also the marker of the group in hand."""
     isolation: Isolation | None = None
+    reads: tuple[str, ...] = ()
+    """Objects that are worth fetching before it starts."""
+    ahead: tuple[str, ...] = ()
+    """The `reads` of a job that is likely to follow on the same worker."""
 
 
 class Bench:
@@ -57,16 +62,24 @@ class Bench:
         configure(query_memory, folder)
         self._cache = FileCache(store, folder)
         self._settings = {"store": store.url, "variables": store.variables, "folder": folder}
+        self.is_remote = store.folder is None
         self._threads = threads_per_job
         self._lock = threading.Lock()
         self._idle: list[tuple[str, Sandbox]] = []
         self._busy: dict[str, Sandbox] = {}
         self._stopped: set[str] = set()
+        self._fetching: dict[tuple[str, ...], threading.Event] = {}
         self._is_closed = False
 
     def execute(self, job: Job) -> tuple[Any, float]:
         """The job's result, and the seconds it took."""
         started = time.perf_counter()
+        with self._lock:
+            if job.ahead and job.ahead not in self._fetching:
+                self._fetching[job.ahead] = threading.Event()
+                threading.Thread(target=self._fetch, args=[job.ahead], daemon=True).start()
+        if fetched := self._fetching.get(job.reads):
+            fetched.wait()  # or the same bytes would be fetched twice
         if job.isolation:
             result = self._isolated(job, job.isolation)
         else:
@@ -95,6 +108,15 @@ class Bench:
                 sandbox.kill()
             while self._idle:
                 self._idle.pop()[1].close()
+
+    def _fetch(self, keys: tuple[str, ...]) -> None:
+        try:
+            with suppress(OSError, StoreError), self._cache.scratch() as scratch:  # their own job will meet the error
+                for key in takewhile(lambda _: not self._is_closed, keys):
+                    scratch.fetch(key)
+        finally:
+            with self._lock:
+                self._fetching.pop(keys).set()
 
     def _isolated(self, job: Job, isolation: Isolation) -> Any:
         task = isolation.unit.node.task

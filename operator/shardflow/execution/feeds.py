@@ -68,6 +68,10 @@ class Feed:
     def rows(self) -> int:
         return sum(piece.rows for piece in self.pieces)
 
+    @property
+    def files(self) -> tuple[str, ...]:
+        return tuple(piece.key for piece in self.pieces if piece.key)
+
     def identity(self) -> list[object]:
         """Equal for feeds of one input that hold equal rows."""
         return [[piece.digest for piece in self.pieces], [(share.digest, share.span) for share in self.shares]]

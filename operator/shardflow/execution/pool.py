@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from shardflow.datasets.ring import Ring
@@ -42,6 +43,7 @@ class Pool:
         self._executors: dict[str, Executor] = {}
         self._last_worker: dict[Hashable, str] = {}
         self._ring: Ring | None = None
+        self._unfetched: dict[asyncio.Future[str], tuple[str, ...]] = {}
         self.is_suspended = False
         self._pump: asyncio.Handle | None = None
         self._threads = ThreadPoolExecutor(4 * slots, "job")  # spare ones, because a query cannot be abandoned midway
@@ -89,13 +91,16 @@ class Pool:
     async def run(self, job: Job, order: Order, on_start: Callable[[], None]) -> tuple[Any, float]:
         granted: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.dispatcher.submit(granted, self.group_for(order), order.priority, self._preferred(order.affinity))
+        if job.reads and self.bench.is_remote:
+            self._unfetched[granted] = job.reads
         self.changed()
         try:
             worker = await granted
             self._last_worker[order.affinity] = self.running[job.name] = worker
             on_start()
-            return await self.execute(worker, job, order)
+            return await self.execute(worker, replace(job, ahead=self._next_reads(worker)), order)
         finally:
+            self._unfetched.pop(granted, None)
             self.running.pop(job.name, None)
             if granted.done() and not granted.cancelled():
                 self.dispatcher.release(granted.result())
@@ -129,6 +134,13 @@ class Pool:
     def close(self) -> None:
         self.bench.close()
         self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def _next_reads(self, worker: str) -> tuple[str, ...]:
+        """What the worker should fetch while it computes: at most one job ahead for each slot."""
+        if not self._unfetched or worker not in self.dispatcher.workers:
+            return ()
+        soon = islice(self.dispatcher.upcoming(worker), self.dispatcher.workers[worker].slots)
+        return next((self._unfetched.pop(each) for each in soon if each in self._unfetched), ())
 
     def _preferred(self, affinity: Hashable) -> str | None:
         last = self._last_worker.get(affinity) if affinity is not None else None

@@ -206,7 +206,9 @@ class Stage:
         identity = ["shuffle", source.schema, source.where, placement]
         recorded = await Recorded.look_up(self.run, work, identity, self.is_shared)
         self.run.computed |= fusion.pieces_computed(feeds[n] for n in recorded.missing)
-        jobs = [Work(partial(work[n], recorded.records[n]), kind="shuffle") for n in recorded.missing]
+        jobs = [
+            Work(partial(work[n], recorded.records[n]), kind="shuffle", reads=feeds[n].files) for n in recorded.missing
+        ]
         fresh = await self.step.run_all(jobs)
         self.step.tally.bytes_shuffled += sum(int(spill.offsets[-1]) for done in fresh for spill in done)
         return recorded.completed_by(fresh)
@@ -237,7 +239,13 @@ class Stage:
         else:
             affinity = {n: units[n].span if units[n].keys else None for n in missing}
             work = [
-                Work(partial(units[n], records[n]), affinity[n], isolations.get(n), partial(on_done, n))
+                Work(
+                    partial(units[n], records[n]),
+                    affinity[n],
+                    isolations.get(n),
+                    partial(on_done, n),
+                    reads=units[n].files,
+                )
                 for n in missing
             ]
             with self.step.sized_to(size * len(missing) // max(len(units), 1), self.partition_size):

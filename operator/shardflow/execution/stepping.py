@@ -33,6 +33,7 @@ class Work:
     on_done: Callable[[Any], None] = lambda result: None
     kind: Kind | None = None
     """What the timeline calls it, if not what it calls its step."""
+    reads: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,7 @@ class Step:
 
         async def try_once() -> Any:
             order = replace(self.order, affinity=work.affinity or self.order.affinity)
-            job = Job(secrets.token_hex(8), partial(measured, work.call), work.isolation)
+            job = Job(secrets.token_hex(8), partial(measured, work.call), work.isolation, work.reads)
 
             def started() -> None:
                 recorder.start(this_try, self.pool.running[job.name])

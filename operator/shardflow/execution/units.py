@@ -39,6 +39,11 @@ class Unit:
     """Takes only the nth of so many runs of the groups, when there are fewer partitions than workers."""
     environments: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)
 
+    @property
+    def files(self) -> tuple[str, ...]:
+        """Those of its own partition."""
+        return tuple(key for name, feed in self.feeds.items() if name in self.node.over for key in feed.files)
+
     def identity(self) -> object:
         return [{name: feed.identity() for name, feed in self.feeds.items()}, self.span, self.stripe, self.placement]
 

@@ -47,6 +47,15 @@ class Dispatcher(Generic[T]):
     def has_waiting(self) -> bool:
         return any(queue.ranks for queue in self._queues.values())
 
+    def upcoming(self, worker: str) -> Iterator[T]:
+        """The waiting work that this worker is likely to get next, in order."""
+        queue = self._queues.get(self.workers[worker].group)
+        if queue and queue.ranks:
+            waiting = queue.by_rank[queue.ranks[0]]
+            yield from waiting.get(worker, ())
+            if sum(other.accepting for other in self.workers.values()) == 1:
+                yield from waiting.get(None, ())
+
     def assign(self) -> Iterator[tuple[T, str]]:
         """Fills free slots, highest priority first. No worker stays idle while work of its group waits."""
         for group, queue in self._queues.items():

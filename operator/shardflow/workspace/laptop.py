@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -33,7 +34,11 @@ class Laptop(Workspace):
 
     @cached_property
     def store(self) -> Store:
-        return Store(self._location)
+        is_new = not os.path.exists(self._location)
+        store = Store(self._location)
+        if is_new and store.folder:
+            self.callback(_remove_if_empty, store.folder)
+        return store
 
     @cached_property
     def image(self) -> str:
@@ -143,6 +148,11 @@ def absolute(document: Document, path: str, is_code: bool = False) -> str:
     template = os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
     # After a wildcard the final slash counts: `{shop}/` is the files below each folder.
     return template + "/" * (path.endswith("/") and parse(template).literal is None)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _key(kind: str, name: str) -> str:
