@@ -98,7 +98,6 @@ def test_suspending_mid_run_lets_the_partition_in_hand_finish_and_starts_no_othe
     assert sorted(team.shardflow("logs", "squares", "square").stdout.splitlines()) == [f"began {n}" for n in range(6)]
 
 
-@pytest.mark.concurrent
 def test_a_bare_map_is_refused_however_it_is_applied(cluster):
     team, task = cluster.tenant("bare"), {"name": "one", "sql": "SELECT 1 AS x"}
     team.apply(workflow("client", task | {"map": None}))
