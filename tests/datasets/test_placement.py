@@ -42,7 +42,7 @@ def test_tokens_of_many_keys_are_those_of_each(rows):
 
 
 def test_tokens_are_right_at_every_length_and_across_lots():
-    texts = [str(n).rjust(n % 180, "x") for n in range(20_000)]
+    texts = [str(n).rjust(n % 180, "x") for n in range(70_000)]
     table = pa.table({"a": pa.chunked_array([texts[:7], texts[7:]])})
     assert tokens(table, ["a"]).tolist() == [mmh3.hash64(f"{len(text)}:{text}")[0] for text in texts]
 

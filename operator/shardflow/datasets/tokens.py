@@ -17,7 +17,7 @@ from shardflow.datasets.ordering import comparable, distinct_rows
 
 Int64s = NDArray[np.int64]
 
-_LOT = 16_384  # keys whose working arrays stay in the processor's cache
+_LOT = 65_536  # keys whose working arrays stay in cache; with fewer, threads queue for the interpreter
 SPREAD_BITS = 24
 SPREAD_MASK = (1 << SPREAD_BITS) - 1
 FIRST_POSITION, LAST_POSITION = -(1 << 63), (1 << 63) - 1
