@@ -31,10 +31,11 @@ def test_a_limit_counts_across_partitions(project, monkeypatch, limit):
         assert sum(map(len, selection.tables())) == min(limit, 100)
 
 
-def test_a_reader_that_leaves_early_is_no_error(project):
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_a_reader_that_leaves_early_is_no_error(project, format):
     project.write("d", [{"k": n} for n in range(50_000)], ["k"])
-    with project.start("get", "d", stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        process.stdout.readline()
+    with project.start("get", "d", "-o", format, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.read(4)
         process.stdout.close()
         assert not process.stderr.read()
 

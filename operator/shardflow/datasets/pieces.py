@@ -49,13 +49,21 @@ def data_size(table: pa.Table) -> int:
 
 def to_parquet(table: pa.Table) -> tuple[memoryview, pq.FileMetaData]:
     sink = pa.BufferOutputStream()
-    written = write_parquet(table, (), sink)
-    return memoryview(sink.getvalue()).cast("B"), written
-
-
-def write_parquet(table: pa.Table, more: Iterable[pa.Table], sink: pa.NativeFile | IO[bytes]) -> pq.FileMetaData:
-    """Encoded text is written as it is, and reads back as plain text. The first table sets how `more` are stored."""
     written: list[pq.FileMetaData] = []
+    write_parquet(table, (), sink, written)
+    return memoryview(sink.getvalue()).cast("B"), written[0]
+
+
+def write_parquet(
+    table: pa.Table,
+    more: Iterable[pa.Table],
+    sink: pa.NativeFile | IO[bytes],
+    written: list[pq.FileMetaData] | None = None,
+) -> None:
+    """Encoded text is written as it is, and reads back as plain text. The first table sets how `more` are stored.
+
+    `written` gets the footer. Arrow's collecting it would hide the error of a sink that fails.
+    """
     schema = table.schema
     rows_per_page = _PAGE_BYTES * table.num_rows // (1 + max((column.nbytes for column in table.columns), default=0))
     with pq.ParquetWriter(
@@ -75,7 +83,6 @@ def write_parquet(table: pa.Table, more: Iterable[pa.Table], sink: pa.NativeFile
                     group = with_column(group, index, without_unused(group[index].chunk(0)))
                 writer.write_table(group)
         writer.add_key_value_metadata({"ARROW:schema": b64encode(decoded_schema(schema).serialize())})
-    return written[0]
 
 
 def _repeats(column: pa.ChunkedArray) -> bool:
