@@ -82,7 +82,7 @@ class Feed:
 
     def load(self, scratch: Scratch, encoded: bool = False) -> pa.Table:
         if self.shares:
-            rows = gather(scratch, self.shares, self.schema)
+            rows = gather(scratch, self.shares, self.schema, encoded)
         elif self.where:
             extra = [column for column in self.where.columns if column.name not in self.schema.names]
             rows = read_pieces(scratch, self.pieces, pa.schema([*self.schema, *extra]))

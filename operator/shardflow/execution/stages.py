@@ -33,6 +33,7 @@ from shardflow.planning.graph import Node, all_nodes
 from shardflow.planning.sizing import is_worth_combining
 
 _DECIDES_THE_RESULT = {"sql", "python", "command", "container", "workflow", "outputs", "keys", "env", "map", "reduce"}
+_SQL_REVISION = 2  # raised by a fix that changes what a query gives, so that no earlier result is reused
 _SKEWED = 4  # a group of this many partitions would keep one worker busy long after the others
 
 
@@ -121,7 +122,8 @@ class Stage:
             for name, s in self.binding.sources.items()
         }
         if query:
-            software: object = (query.schema, query.text, sys.modules["duckdb"].__version__, self.run.request.image)
+            engine = sys.modules["duckdb"].__version__, _SQL_REVISION
+            software: object = (query.schema, query.text, engine, self.run.request.image)
         elif self.is_shared:
             software = (self.software.identity, self.run.request.image)
         else:

@@ -112,7 +112,7 @@ class Scatter:
         return [self.feed.identity(), self.blocks, SPILL_FORMAT]
 
     def __call__(self, record: Record, scratch: Scratch) -> list[Spill]:
-        rows = self.feed.load(scratch)
+        rows = self.feed.load(scratch, encoded=True)
         spills = [scatter(scratch, record.folder, rows, self.placement, self.blocks)] if rows.num_rows else []
         with scratch.timing("shuffling"):
             record.save(scratch.store, spills)
