@@ -32,17 +32,12 @@ class _ShowsArrowPandas:
         return spec
 
 
-def _stand_in(name: str, **content: object) -> None:
-    vars(sys.modules.setdefault(name, ModuleType(name))).update(content)
-
-
 def hurry() -> None:
     """Call it before other imports."""
     global describes_fields
     describes_fields = False
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # or NumPy's idle threads spin on each core for 0.1 s
     gc.set_threshold(300_000)  # imports make objects that never die, and the default would scan them again and again
-    _stand_in("pyarrow.vendored.docscrape", NumpyDocString=lambda _: {"Parameters": []})  # writes only help texts
 
 
 def without_pandas() -> None:
@@ -53,7 +48,6 @@ def without_pandas() -> None:
     """
     hurry()
     sys.meta_path.insert(0, _NoPandas)
-    _stand_in("pydantic.plugin._loader", get_plugins=tuple)  # it would read every installed package's entry points
 
 
 def postpone_pandas() -> None:

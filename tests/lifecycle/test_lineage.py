@@ -67,17 +67,6 @@ def test_lineage_outlives_pruned_runs(store, tmp_path):
         assert [node.item for node in service.lineage("tidy@0").nodes] == ["tidy@0", runs[0], "raw@0"]
 
 
-def test_runs_enter_the_lineage_in_lots_before_any_is_pruned(store, tmp_path, monkeypatch):
-    put(store)
-    lots, feed = [], Service.feed
-    monkeypatch.setattr(Service, "feed", lambda service: lots.append(feed(service)))
-    runs = [run(store, tmp_path, "clean", copying("raw", "tidy", history={"limit": 4})) for _ in range(10)]
-    assert len(lots) == 3
-    with open_local(store) as service:
-        for n, name in enumerate(runs):
-            assert [node.item for node in service.lineage(f"tidy@{n}").nodes] == [f"tidy@{n}", name, "raw@0"]
-
-
 def test_a_long_chain_of_appends_is_a_flat_tree():
     nodes = [Member(model="dataset-version", item=f"raw@{n}", attributes={}) for n in range(5000, 0, -1)]
     chain = Lineage(direction="up", nodes=nodes, roots=1, edges=[(n + 1, n) for n in range(4999)], truncated=False)

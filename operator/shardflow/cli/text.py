@@ -46,7 +46,7 @@ def make_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> "Tabl
     def cell(column: str, value: object) -> Any:
         if hasattr(value, "__rich_console__"):
             return value
-        text = _cell_text(value)
+        text = "-" if value is None else f"{value:,}" if type(value) is int else printable(str(value))
         return Text(text, _PHASE_STYLES.get(text, "") if column == "PHASE" else "")
 
     table = Table(box=None, pad_edge=False, header_style="bold")
@@ -62,31 +62,12 @@ def make_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> "Tabl
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    rows = list(rows)
-    if not sys.stdout.isatty() and (lines := _simple_lines(header, rows)):
-        click.echo("\n".join(lines))
-        return
     from rich.console import Console
 
     console = Console(width=None if sys.stdout.isatty() else _UNWRAPPED_WIDTH)
     with console.capture() as captured:
         console.print(make_table(header, rows))
     click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
-
-
-def _simple_lines(header: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
-    """None if a cell must be measured or folded. Only that needs rich, which takes as long to import as a small run."""
-    cells = [[printable(name.removeprefix(">")) for name in header], *(list(map(_cell_text, row)) for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    text = "".join(map("".join, cells))
-    if not (text.isascii() and text.isprintable()) or sum(widths) + 2 * len(widths) > _UNWRAPPED_WIDTH:
-        return []
-    pads = [str.rjust if name.startswith(">") else str.ljust for name in header]
-    return ["  ".join(pad(cell, n) for pad, cell, n in zip(pads, row, widths, strict=True)).rstrip() for row in cells]
-
-
-def _cell_text(value: object) -> str:
-    return "-" if value is None else f"{value:,}" if type(value) is int else printable(str(value))
 
 
 def show_json(document: object) -> None:

@@ -13,18 +13,17 @@ from typing import Any
 from shardflow.api.base import is_resource_name
 from shardflow.api.manifests import Document, Manifests, parse_manifests, relocated
 from shardflow.api.runs import ENDED, RunReport, RunRequest
-from shardflow.api.workflow import History, WorkflowSpec
+from shardflow.api.workflow import WorkflowSpec
 from shardflow.datasets.sources.template import escape, parse
 from shardflow.errors import InputError
 from shardflow.execution.head_start import get_ready_for
-from shardflow.execution.journal import RUNS, Journal, find_run, history
+from shardflow.execution.journal import RUNS, find_run, history
 from shardflow.planning.triggers import check_trigger_cycle
 from shardflow.store.objects import Store
 from shardflow.workspace.base import Watch, Workspace
 
 DEFAULT_STORE = ".shardflow"
 _KEPT_KINDS = ("CollectionalDataset", "Workflow", "ConfigMap")  # never Secrets
-_RECORDED = "in-lineage"
 
 
 class Laptop(Workspace):
@@ -79,8 +78,10 @@ class Laptop(Workspace):
 
         request = request.model_copy(update={"created_at": datetime.now(UTC)})
         spec = request.workflow
-        if spec:
-            self._record_before_pruning(request.name, spec.history)
+        if spec and (spec.history.ttl or len(self.store.folders(f"{RUNS}/{request.name}")) >= spec.history.limit):
+            from shardflow.workspace.lifecycles import record_runs
+
+            record_runs(self.store)
         if spec and spec.stream:
             from shardflow.streams.local import local_driver
 
@@ -99,22 +100,6 @@ class Laptop(Workspace):
         if report.phase in ENDED or journal.cancel("cancelled from the command line").phase != "Cancelled":
             raise InputError(f"run {journal.run} of '{workflow}' has already ended")
         return journal.run
-
-    def _record_before_pruning(self, workflow: str, policy: History) -> None:
-        """Lineage must keep the runs that this one may prune. Opening its log is slow, so they go in lots."""
-        journals = [Journal(self.store, workflow, run) for run in self.store.folders(f"{RUNS}/{workflow}")]
-        if not policy.ttl and len(journals) < policy.limit:
-            return
-        # A bucket has a log for each working folder, so no mark in it can speak for this one.
-        marks = {each: f"{each.folder}/{_RECORDED}" for each in journals if self.store.folder}
-        new = [each for each in journals if each not in marks or not self.store.exists(marks[each])]
-        if policy.ttl or len(new) >= policy.limit // 2:
-            from shardflow.workspace.lifecycles import record_runs
-
-            ended = [marks[each] for each in new if each in marks and (r := each.report()) and r.phase in ENDED]
-            record_runs(self.store)
-            for mark in ended:
-                self.store.put(mark, b"")
 
     def _apply_lifecycles(self, manifests: Manifests) -> None:
         """Leaves the life-cycle log alone unless a model or a data trigger is involved."""
