@@ -95,3 +95,14 @@ def test_each_span_gathers_exactly_its_rows(tmp_path, placement):
             found = gather(scratch, shares_of(spills, span), rows.schema)
             order = [(name, "ascending") for name in placement.spread]
             assert found.sort_by(order) == rows.filter((span.low <= where) & (where <= span.high)).sort_by(order)
+
+
+@pytest.mark.parametrize("second", ["aaa", "bbb"])
+def test_a_dictionary_that_lists_a_value_twice_is_read_right(project, second):
+    words = pa.DictionaryArray.from_arrays(np.arange(MANY, dtype=np.int32) % 3, ["aaa", second, "ccc", "ddd"])
+    rows = pa.table({"k": np.arange(MANY), "word": words})
+    save(project, "a", rows, compression="none", store_schema=False, write_statistics=False)
+    content = (project.folder / "in/a.parquet").read_bytes()
+    if second == "bbb":  # as another writer might leave it
+        project.file("in/a.parquet", content.replace(b"bbb", b"aaa").replace(b"parquet-cpp", b"parquet-xyz"))
+    assert ingest(project)["word"].to_pylist() == ["aaa", "aaa", "ccc"] * (MANY // 3)

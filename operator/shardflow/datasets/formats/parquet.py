@@ -15,6 +15,8 @@ from shardflow.errors import InputError
 
 _PROBE_ROWS = 64
 _MOST_BATCH_ROWS = 1 << 17
+# Arrow misreads a dictionary that lists a value twice if it is asked to keep it. These build theirs by hashing.
+_UNIQUE_DICTIONARIES = ("parquet-cpp", "parquet-mr", "parquet-rs", "DuckDB")
 _ENCODED_BYTES = 4  # text stored in full takes more than this for each length alone
 
 
@@ -61,6 +63,8 @@ def repeating_text(metadata: pq.FileMetaData, text: Container[str], batch_rows: 
             and chunk.data_page_offset - chunk.dictionary_page_offset < _ENCODED_BYTES * batch_rows
         )
 
+    if not (metadata.created_by or "").startswith(_UNIQUE_DICTIONARIES):
+        return []
     groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
     columns = enumerate(metadata.schema)
     return [
