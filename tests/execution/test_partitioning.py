@@ -249,18 +249,22 @@ def test_a_key_that_fills_whole_files_keeps_its_value(project, site):
     assert {row[:-1]: row[-1] for row in project.tuples()} == sums
 
 
-def test_sql_reads_durations_from_a_result_that_is_a_file(project):
-    make = {
-        "name": "make",
-        "python": python("""
-        from datetime import timedelta
-        def run(): return [{"waits": [timedelta(seconds=n)]} for n in range(5000)]
-    """),
-    }
-    project.run(
-        workflow(make, {"name": "top", "inputs": {"t": {"task": "make"}}, "sql": "SELECT max(waits[1])::TEXT FROM t"})
-    )
-    assert project.tuples() == [("01:23:19",)]
+def test_durations_in_a_large_result_reach_sql_and_datasets(project):
+    project.write("rows", pa.table({"k": np.arange(5000)}), ["k"])
+    source = "import polars as pl\ndef run(t): return t.with_columns(wait=pl.duration(seconds='k'))"
+    waits = {"name": "waits", "inputs": ROWS, "map": {}, "python": python(source, batch=True)}
+    top = {"name": "top", "inputs": {"t": {"task": "waits"}}, "sql": "SELECT max(wait)::TEXT FROM t"}
+    project.run(workflow(waits, top, outputs={name: {"task": name, "dataset": name} for name in ("waits", "top")}))
+    assert project.tuples("top") == [("01:23:19",)]
+    assert project.tuples("waits") == [(k, k) for k in range(5000)]
+
+
+def test_intervals_in_a_large_result_reach_the_next_task(project):
+    project.write("rows", pa.table({"k": np.arange(12_000) // 3000, "g": np.arange(12_000) % 3000}), ["k"])
+    longest = {"inputs": ROWS, "reduce": {"by": "g"}, "sql": "SELECT g, max(to_seconds(g + k)) AS d FROM t GROUP BY g"}
+    total = {"name": "total", "inputs": {"t": {"task": "longest"}}, "sql": "SELECT sum(epoch(d)) FROM t"}
+    project.run(workflow({"name": "longest"} | longest, total))
+    assert project.tuples() == [(sum(range(3, 3003)),)]
 
 
 def test_a_wide_shuffle_goes_in_rounds_and_keeps_the_order(project, monkeypatch):

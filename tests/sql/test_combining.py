@@ -183,6 +183,7 @@ def test_a_partial_sum_may_pass_64_bits():
         "SELECT k, list(f) FROM t GROUP BY k",
         "SELECT k, max(f, 3) FROM t GROUP BY k",
         "SELECT k, to_json(struct_pack(g)) FROM t GROUP BY k, g",
+        "SELECT k, epoch(max(to_hours(x * 10000000))) FROM t GROUP BY k",
         "SELECT k, alias(g) FROM t GROUP BY k, g",
         "SELECT k, median(k), count(*) FROM t GROUP BY k",
         "SELECT k, sum(x), sum(t.x), sum(t.x::BIGINT), wavg(k, k) FROM t GROUP BY k",

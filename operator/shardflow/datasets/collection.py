@@ -30,6 +30,11 @@ class Piece:
     compute: Callable[[Scratch], pa.Table] | None = field(default=None, repr=False, compare=False)
     """Makes the rows of a piece that is stored nowhere. `rows` and `size` are then guesses."""
 
+    @property
+    def is_parquet(self) -> bool:
+        """A task's result with a type that Parquet lacks is a file in Arrow's format."""
+        return self.key.endswith(".parquet")
+
 
 @dataclass(frozen=True)
 class Partition:

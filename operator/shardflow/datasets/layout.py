@@ -51,7 +51,7 @@ def write_file(scratch: Scratch, dataset: str, sequence: int, span: Span, table:
 def adopt_file(
     scratch: Scratch, dataset: str, sequence: int, span: Span, piece: Piece, schema: pa.Schema
 ) -> DataFile | None:
-    """Makes a stored piece a file of the dataset without rewriting it, if it has exactly this schema."""
+    """Makes a Parquet piece a file of the dataset without rewriting it, if it has exactly this schema."""
     path = scratch.fetch(piece.key)
     metadata = pq.read_metadata(path)
     if metadata.schema.to_arrow_schema() != schema:

@@ -97,17 +97,27 @@ def _repeats(column: pa.ChunkedArray) -> bool:
 
 
 def write_piece(scratch: Scratch, folder: str, table: pa.Table) -> Piece:
-    if decoded_bytes(table) <= INLINE_BYTES:
+    is_small = decoded_bytes(table) <= INLINE_BYTES
+    if is_small or any(map(_parquet_lacks, table.schema.types)):
         table = conform(table, decoded_schema(table.schema))
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as stream:
             stream.write_table(table.combine_chunks())
-        inline = sink.getvalue().to_pybytes()
-        return Piece(digest_of(inline), table.num_rows, data_size(table), inline=inline)
-    content, _ = to_parquet(table)
+        content, ending = memoryview(sink.getvalue()).cast("B"), ".arrows"
+    else:
+        content, ending = to_parquet(table)[0], ".parquet"
     digest = digest_of(content)
-    scratch.publish(f"{folder}/{digest}.parquet", content)
-    return Piece(digest, table.num_rows, data_size(table), f"{folder}/{digest}.parquet")
+    if is_small:
+        return Piece(digest, table.num_rows, data_size(table), inline=bytes(content))
+    scratch.publish(key := f"{folder}/{digest}{ending}", content)
+    return Piece(digest, table.num_rows, data_size(table), key)
+
+
+def _parquet_lacks(kind: pa.DataType) -> bool:
+    """It would hold durations, but as bare integers, which is how DuckDB would read them."""
+    is_span = pa.types.is_duration(kind) or pa.types.is_interval(kind)
+    parts = (kind.field(n).type for n in range(kind.num_fields))
+    return is_span or pa.types.is_union(kind) or kind == pa.struct([]) or any(map(_parquet_lacks, parts))
 
 
 def read_pieces(scratch: Scratch, pieces: Sequence[Piece], schema: pa.Schema, encoded: bool = False) -> pa.Table:
@@ -130,8 +140,10 @@ def _read_piece(scratch: Scratch, piece: Piece, schema: pa.Schema, encoded: bool
             return conform(piece.compute(scratch), schema)
     if not piece.key:
         return conform(read_inline(piece), schema)
-    wanted = {name.lower() for name in schema.names}
     path = scratch.fetch(piece.key)
+    if not piece.is_parquet:
+        return conform(pa.ipc.open_stream(path.read_bytes()).read_all(), schema)
+    wanted = {name.lower() for name in schema.names}
     metadata = pq.read_metadata(path)
     text = repeating_text(metadata, [c.name for c in schema if c.type == pa.string()]) if encoded else []
     with pq.ParquetFile(path, metadata=metadata, read_dictionary=text, pre_buffer=False) as file:

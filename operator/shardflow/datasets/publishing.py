@@ -121,7 +121,7 @@ def _storable_rows(scratch: Scratch, target: Target, schema: pa.Schema, pieces: 
 
 def _write_partition(target: Target, schema: pa.Schema, partition: Partition, scratch: Scratch) -> list[DataFile]:
     state, first = target.state, partition.pieces[0]
-    is_ready = len(partition.pieces) == 1 and first.key and not target.source_keys and state.scalar is None
+    is_ready = len(partition.pieces) == 1 and first.is_parquet and not target.source_keys and state.scalar is None
     if is_ready and first.size <= 2 * state.partition_size:
         adopted = adopt_file(
             scratch, target.dataset, target.sequence, partition.span, first, delta_schema(target.schema)

@@ -75,6 +75,8 @@ def _finished(steps: Steps, catalog: Catalog) -> Query:
     """The partial step. The final one is left to merge its results."""
     bound = catalog.bind(steps.partial)
     types = dict(zip(bound.names, map(str, bound.types), strict=True))
+    if any("INTERVAL" in sql_type for sql_type in types.values()):
+        raise Inseparable  # Arrow counts nanoseconds, which overflow after 292 years
     expression = cache(catalog.expression)
     for aggregate, function, columns in steps.merges:
         merged = _merge(function, [quoted(column) for column in columns], types[columns[0]])

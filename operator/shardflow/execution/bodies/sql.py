@@ -52,7 +52,7 @@ class QueryCall:
             if calls and self._can_contain(calls[0], name, values):
                 values = {**values, **calls[0].values}
                 return Subqueries(calls[0].query, tuple(c._inputs(scratch, values) for c in calls), calls[0].values)
-            if all(piece.key for piece in feed.pieces) and not any(map(_holds_durations, feed.schema.types)):
+            if all(piece.is_parquet for piece in feed.pieces):
                 paths = tuple(scratch.fetch(piece.key) for piece in feed.pieces)
                 files = [pq.read_metadata(path) for path in paths]
                 if all(set(feed.schema) <= set(file.schema.to_arrow_schema()) for file in files):
@@ -68,11 +68,6 @@ class QueryCall:
         keeps_order = self.query.row_wise and inner.query.row_wise and len(feed.pieces) == 1 and not feed.sort_by
         clashes = any(repr(values.get(own, value)) != repr(value) for own, value in inner.values.items())
         return bool(inner.query.inner_text) and (keeps_order or not self.query.order_sensitive) and not clashes
-
-
-def _holds_durations(kind: pa.DataType) -> bool:
-    """Parquet has no such type, so DuckDB would find bare integers."""
-    return pa.types.is_duration(kind) or any(_holds_durations(kind.field(n).type) for n in range(kind.num_fields))
 
 
 def _constant_keys(feed: Feed, files: Sequence[pq.FileMetaData]) -> dict[str, str]:
