@@ -18,8 +18,7 @@ Run = dict[str, Any]
 def counts(runs: Sequence[Run]) -> str:
     def row(run: Run) -> list[object]:
         figures = run["jobs"], run["messages"], _requests(run), run["requests"].get("GetObject", 0), _objects(run)
-        kind = run["kind"] + (f", **stopped after {run['seconds']:.0f} s**" if run["is_stopped"] else "")
-        return [kind, f"{run['partitions']:,}", *(f"{'over ' * run['is_stopped']}{figure:,}" for figure in figures)]
+        return [run["kind"], *(f"{figure:,}" for figure in (run["partitions"], *figures))]
 
     header = ["Task", "Partitions", "Jobs", "Scheduler messages", "Store requests", "Of them GETs", "Objects created"]
     return table(header, map(row, sorted(runs, key=lambda run: run["kind"])))
@@ -27,18 +26,18 @@ def counts(runs: Sequence[Run]) -> str:
 
 def paragraph(runs: Sequence[Run]) -> str:
     text = (
-        f"This is **extrapolated**, from each task's two largest finished runs. 10 TB is {_PARTITIONS:,} partitions of "
+        f"This is **extrapolated**, from each task's two largest runs. 10 TB is {_PARTITIONS:,} partitions of "
         f"64 MiB. Suppose that a job takes a worker {_SECONDS_PER_JOB} s, and that the store serves "
         f"{_REQUESTS_PER_SECOND:,} requests a second at any size."
     )
     for kind in dict.fromkeys(run["kind"] for run in runs):
-        finished = [run for run in runs if run["kind"] == kind and not run["is_stopped"]]
-        if len(finished) < 2:
+        own = [run for run in runs if run["kind"] == kind]
+        if len(own) < 2:
             continue
-        jobs = finished[-1]["jobs"] / finished[-1]["partitions"] * _PARTITIONS
-        more_cpu, more_jobs = (finished[-1][name] - finished[-2][name] for name in ("driver_cpu_seconds", "jobs"))
+        jobs = own[-1]["jobs"] / own[-1]["partitions"] * _PARTITIONS
+        more_cpu, more_jobs = (own[-1][name] - own[-2][name] for name in ("driver_cpu_seconds", "jobs"))
         per_job = more_cpu / more_jobs  # a difference leaves out the driver's imports
-        requests, objects = (extrapolate(finished[-2:], count) for count in (_requests, _objects))
+        requests, objects = (extrapolate(own[-2:], count) for count in (_requests, _objects))
         times = {
             "the workers": jobs * _SECONDS_PER_JOB / _WORKERS,
             "the driver": jobs * per_job,

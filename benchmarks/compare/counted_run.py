@@ -1,11 +1,10 @@
 """One run as a cluster does it, with a driver, a Dask scheduler and worker processes on loopback, and its traffic.
 
-As a script it takes MANIFEST STORE SECONDS, and prints JSON. A run that is not over after SECONDS is left there.
+As a script it takes MANIFEST STORE, and prints JSON.
 """
 
 import asyncio
 import json
-import math
 import os
 import subprocess
 import sys
@@ -64,7 +63,7 @@ def _count_received(scheduler: Any) -> Counter[str]:
     return received
 
 
-async def _run(manifest: str, patience: float, workers: list[subprocess.Popen]) -> dict[str, Any]:
+async def _run(manifest: str, workers: list[subprocess.Popen]) -> dict[str, Any]:
     pod = Pod.from_environment()
     workspace = Laptop(pod.store.url)
     [request] = workspace.requests(workspace.load([manifest]), [{}], WORKERS, ())
@@ -88,12 +87,10 @@ async def _run(manifest: str, patience: float, workers: list[subprocess.Popen]) 
         time.monotonic(),
     )
     tracker = Tracker(request)
-    driving = asyncio.create_task(Driver(Run(pod.store, request, pool, tracker, {})).drive())
-    await asyncio.wait([driving], timeout=None if math.isinf(patience) else patience)
-    if driving.done() and driving.result().failure:
-        raise SystemExit(driving.result().failure.summary())
+    report = await Driver(Run(pod.store, request, pool, tracker, {})).drive()
+    if report.failure:
+        raise SystemExit(report.failure.summary())
     return {
-        "is_stopped": not driving.done(),
         "seconds": time.monotonic() - started,
         "driver_cpu_seconds": time.process_time() - cpu,
         "jobs": received["task-finished"],
@@ -103,17 +100,15 @@ async def _run(manifest: str, patience: float, workers: list[subprocess.Popen]) 
     }
 
 
-def main(manifest: str, store: str, seconds: str) -> None:
+def main(manifest: str, store: str) -> None:
     _act_as_a_pod(store, Path.cwd())
     workers: list[subprocess.Popen] = []
     try:
-        print(
-            json.dumps(asyncio.new_event_loop().run_until_complete(_run(manifest, float(seconds), workers))), flush=True
-        )
+        print(json.dumps(asyncio.new_event_loop().run_until_complete(_run(manifest, workers))), flush=True)
     finally:
         for worker in workers:
             worker.kill()
-    os._exit(0)  # an unfinished run's threads would keep the process
+    os._exit(0)  # without waiting for the scheduler to miss its workers
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ class Peer:
             self._warm.add(kind)
             if self._run(cell.mode, workload, self._little, _START_SECONDS).is_stopped:
                 return Timing(excuse="failed")
-        timing = median_of(lambda: self._run(cell.mode, workload, site, patience), repeats)
+        timing = median_of(lambda: self._run(cell.mode, workload, site, patience), repeats, cell)
         if not (timing.is_stopped or timing.excuse):
             written = [uri for uri in site.objects(self._out) if uri.endswith(".parquet")]
             timing = replace(timing, answer=summarise(workload, site.local(written)))

@@ -12,8 +12,6 @@ from benchmarks.harness import timed
 PARTITIONS = (10, 100, 1000)
 PARTITION_KIB = 128
 """Small, to be quick, yet too large for a result to travel inside a message."""
-_ALLOWED_SECONDS = {"Map": 40, "Shuffling Reduce": 20}
-"""A run is stopped at the session's patience times this."""
 _ROWS_PER_PARTITION = 800
 
 
@@ -48,8 +46,7 @@ def measure(session: Session, _: object) -> list[dict[str, Any]]:
                 "-m",
                 "benchmarks.compare.counted_run",
             ]
-            seconds = session.patience * _ALLOWED_SECONDS[kind]
-            counts = json.loads(timed(*script, manifest, site.store.url, seconds, folder=site.folder).output)
+            counts = json.loads(timed(*script, manifest, site.store.url, folder=site.folder).output)
             figures.append({"kind": kind, "partitions": partitions} | counts)
             print(figures[-1], flush=True)
     return figures
