@@ -85,7 +85,7 @@ def test_cuts_tile_the_ring_and_split_only_oversized_tokens(weights, limit):
 
 
 @pytest.mark.parametrize(
-    ("keys", "shift", "expected"), [(75, 0, [75]), (100, 0, [50, 50]), (70, SPREAD_BITS, [35, 35]), (132, 0, [44] * 3)]
+    ("keys", "shift", "expected"), [(75, 0, [75]), (100, 0, [50, 50]), (70, SPREAD_BITS, [35, 35]), (132, 0, [33] * 4)]
 )
 def test_cuts_leave_no_slivers(keys, shift, expected):
     where, sizes = np.arange(keys) << shift, np.ones(keys, np.int64)

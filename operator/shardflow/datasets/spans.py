@@ -59,12 +59,13 @@ def _cuts(positions: Int64s, sizes: Int64s, limit: int, bits: int) -> Iterator[i
 
 
 def _pack_evenly(sizes: Int64s, limit: int) -> list[tuple[int, int]]:
-    """As few ranges as `pack` gives, under about the lowest limit that allows it, so that the last is no sliver."""
+    """Ranges of like size, so that the last is no sliver. Of an odd number, the last would leave a core idle."""
     best, too_low = list(pack(sizes, limit)), 0
+    most = len(best) + len(best) % 2
     for _ in range(_HALVINGS):
         middle = (too_low + limit) // 2
-        ranges = list(islice(pack(sizes, middle), len(best) + 1))
-        if len(ranges) == len(best):
+        ranges = list(islice(pack(sizes, middle), most + 1))
+        if len(ranges) <= most:
             best, limit = ranges, middle
         else:
             too_low = middle
