@@ -13,7 +13,7 @@ from shardflow.datasets.layout import ORIGIN, DataFile, write_file
 from shardflow.datasets.ordering import run_starts, sort_by_keys
 from shardflow.datasets.pieces import data_size, read_pieces
 from shardflow.datasets.placing import Placed
-from shardflow.datasets.schema import conform, delta_schema
+from shardflow.datasets.schema import conform, decoded, delta_schema
 from shardflow.datasets.shuffle import Share, gather
 from shardflow.datasets.spans import SLACK, Span
 from shardflow.datasets.table import State
@@ -122,11 +122,7 @@ def with_origin(rows: pa.Table, origin: int | pa.ChunkedArray) -> pa.Table:
 def _surviving(rows: pa.Table, work: Merge) -> pa.Table:
     if work.dropped_origins:
         rows = rows.filter(np.isin(np.asarray(rows[ORIGIN]), work.dropped_origins, invert=True))
-    return rows.filter(pc.invert(work.dropped_rows(_decoded(rows)))) if work.dropped_rows and rows.num_rows else rows
-
-
-def _decoded(rows: pa.Table) -> pa.Table:
-    return conform(rows, decoded_schema(rows.schema))
+    return rows.filter(pc.invert(work.dropped_rows(decoded(rows)))) if work.dropped_rows and rows.num_rows else rows
 
 
 def _split_by_origin(rows: pa.Table, origins: Sequence[int]) -> tuple[pa.Table, pa.Table]:
@@ -154,7 +150,7 @@ def _size(files: Sequence[DataFile]) -> int:
 
 def require_matching(rows: pa.Table, test: RowTest | None, owner: str) -> None:
     """Rows outside a replaceWhere condition would pile up, since writing them again would not replace them."""
-    if test and rows.num_rows and (strays := rows.filter(pc.invert(test(_decoded(rows))))).num_rows:
+    if test and rows.num_rows and (strays := rows.filter(pc.invert(test(decoded(rows))))).num_rows:
         raise InputError(
             f"{owner} has rows that do not meet the replaceWhere condition, such as "
             f"{describe_key(strays, strays.column_names[:6], 0)}: filter them out, or widen the condition"

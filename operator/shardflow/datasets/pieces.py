@@ -23,7 +23,7 @@ from shardflow.datasets.encoding import (
     without_unused,
 )
 from shardflow.datasets.formats.parquet import repeating_text
-from shardflow.datasets.schema import conform
+from shardflow.datasets.schema import conform, decoded
 from shardflow.store.cache import Scratch
 
 INLINE_BYTES = 32 << 10
@@ -45,6 +45,14 @@ def data_size(table: pa.Table) -> int:
     """The bytes that work on these rows has to handle."""
     files = pc.sum(table["size"]).as_py() or 0 if holds_files(decoded_schema(table.schema)) else 0
     return max(decoded_bytes(table), int(table.num_rows)) + files
+
+
+def to_arrow_stream(table: pa.Table, compresses: bool = False) -> memoryview:
+    sink = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression="lz4" if compresses else None, use_threads=False)
+    with pa.ipc.new_stream(sink, table.schema, options=options) as stream:
+        stream.write_table(table)
+    return memoryview(sink.getvalue()).cast("B")
 
 
 def to_parquet(table: pa.Table) -> tuple[memoryview, pq.FileMetaData]:
@@ -99,11 +107,8 @@ def _repeats(column: pa.ChunkedArray) -> bool:
 def write_piece(scratch: Scratch, folder: str, table: pa.Table) -> Piece:
     is_small = decoded_bytes(table) <= INLINE_BYTES
     if is_small or any(map(_parquet_lacks, table.schema.types)):
-        table = conform(table, decoded_schema(table.schema))
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, table.schema) as stream:
-            stream.write_table(table.combine_chunks())
-        content, ending = memoryview(sink.getvalue()).cast("B"), ".arrows"
+        table = decoded(table)
+        content, ending = to_arrow_stream(table.combine_chunks()), ".arrows"
     else:
         content, ending = to_parquet(table)[0], ".parquet"
     digest = digest_of(content)

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from shardflow.datasets.encoding import encoded_columns
+from shardflow.datasets.ranking import whole
 
 _VIEW = np.dtype("V16")  # how both libraries refer to one text
 _ROWS_AT_ONCE = 1 << 16
@@ -26,7 +27,7 @@ def text_slices(name: str, column: pa.ChunkedArray) -> Callable[[int, int], Any]
     """Gives the Series of so many rows of an encoded column, from a start."""
     import polars as pl
 
-    text = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    text = whole(column)
     if text.null_count == len(text) or text.dictionary.null_count:
         return pl.Series(name, text.cast(pa.string())).slice
     words = text.dictionary.cast(pa.string_view())

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import pyarrow as pa
 from pyarrow import types
 
-from shardflow.datasets.encoding import ENCODED_TEXT
+from shardflow.datasets.encoding import ENCODED_TEXT, decoded_schema
 from shardflow.datasets.formats.casting import convert, is_listlike
 from shardflow.errors import InputError, suggest
 
@@ -137,6 +137,11 @@ def conform(table: pa.Table, schema: pa.Schema, encoded: bool = False) -> pa.Tab
         column = pa.chunked_array([pa.nulls(len(table))]) if index is None else table.column(index)
         columns.append(column)
     return _as_schema(columns, schema, encoded)
+
+
+def decoded(table: pa.Table) -> pa.Table:
+    """The same rows, with encoded text as plain text."""
+    return conform(table, decoded_schema(table.schema))
 
 
 _Retype = Callable[[pa.DataType, str], pa.DataType]

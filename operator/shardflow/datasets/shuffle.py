@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from shardflow.datasets.encoding import ENCODED_TEXT, concatenate, decoded_bytes, encode_repeats, unified, with_column
 from shardflow.datasets.formats.casting import convert
-from shardflow.datasets.pieces import INLINE_BYTES, digest_of
+from shardflow.datasets.pieces import INLINE_BYTES, digest_of, to_arrow_stream
 from shardflow.datasets.placing import Placed
 from shardflow.datasets.schema import conform
 from shardflow.datasets.spans import Span
@@ -98,7 +98,7 @@ def write_spill(scratch: Scratch, folder: str, placed: Placed, blocks: int) -> S
             ends.astype(np.int32) if ends[-1] < 1 << 31 else ends, placed.positions[inside]
         )
         block = rows.combine_chunks().append_column(_POSITION, where)
-        content.append(_stream(block, compresses))
+        content.append(to_arrow_stream(block, compresses))
         if len(content) == 1 and len(content[0]) > INLINE_BYTES:
             compresses = len(content[0]) < _WORTH_COMPRESSING * block.nbytes
     offsets = np.cumsum([0, *map(len, content)])
@@ -108,14 +108,6 @@ def write_spill(scratch: Scratch, folder: str, placed: Placed, blocks: int) -> S
         scratch.store.put(key, content)
     index = placed.positions[edges[:-1]], placed.positions[edges[1:] - 1], offsets
     return Spill(digest, key, b"" if key else b"".join(content), *index, *_sample(placed, digest))
-
-
-def _stream(block: pa.Table, compresses: bool) -> memoryview:
-    sink = pa.BufferOutputStream()
-    options = pa.ipc.IpcWriteOptions(compression="lz4" if compresses else None, use_threads=False)
-    with pa.ipc.new_stream(sink, block.schema, options=options) as stream:
-        stream.write_table(block)
-    return memoryview(sink.getvalue()).cast("B")
 
 
 def _block_edges(starts: Int64s, blocks: int) -> Int64s:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 from shardflow.planning.sqlcheck.order import is_order_free
 from shardflow.planning.sqlcheck.tree import (
+    BY_ALL,
     Node,
+    alias_of,
     arguments,
     become,
     call,
@@ -15,8 +17,11 @@ from shardflow.planning.sqlcheck.tree import (
     copied,
     essence,
     function_name,
+    groups_by_all,
+    has_group_by,
     kind,
     modifier,
+    tables_of,
     walk,
 )
 
@@ -26,7 +31,6 @@ MERGED_BY = {
 }
 _AGGREGATE = "AGGREGATE_AND_GROUP_BY"
 _PARTIAL = "partial "
-_BY_ALL = "FORCE_AGGREGATES"
 _AFTER_GROUPING = ("select_list", "group_expressions", "having", "qualify", "modifiers")
 # These come back from Arrow as another type, which may sort differently.
 _CHANGED_BY_ARROW = {"ENUM", "UUID", "HUGEINT", "UHUGEINT", "BIGNUM", "BIT", "TIME WITH TIME ZONE", "VARIANT"}
@@ -47,9 +51,9 @@ class Steps:
 
 def group_in_place_of_distinct(tree: Node) -> None:
     distinct = modifier(tree, "DISTINCT") if kind(tree) == "SELECT_NODE" else None
-    if distinct and not distinct["distinct_on_targets"] and not _has_group_by(tree):
+    if distinct and not distinct["distinct_on_targets"] and not has_group_by(tree):
         tree["modifiers"].remove(distinct)
-        tree["aggregate_handling"] = _BY_ALL
+        tree["aggregate_handling"] = BY_ALL
 
 
 def rows_grouped(tree: Node, plan: Node, everything: Node) -> Node:
@@ -57,7 +61,7 @@ def rows_grouped(tree: Node, plan: Node, everything: Node) -> Node:
     if kind(tree) != "SELECT_NODE":
         raise Inseparable
     after = list(walk([tree[clause] for clause in _AFTER_GROUPING]))
-    if not (_has_group_by(tree) or any(map(_is_aggregate, after))):
+    if not (has_group_by(tree) or any(map(_is_aggregate, after))):
         raise Inseparable
     if any(node.get("class") in ("STAR", "POSITIONAL_REFERENCE", "COLLATE", "SUBQUERY") for node in after):
         raise Inseparable
@@ -71,9 +75,10 @@ def rows_grouped(tree: Node, plan: Node, everything: Node) -> Node:
 def take_apart(tree: Node, names: Sequence[str], keys: Sequence[str], partials: Node) -> Steps:
     """Makes `tree` the final step, which reads the table `partials`. `names` are the columns of `rows_grouped`."""
     source = tree["from_table"]
-    cut = _Cut(Counter(map(str.lower, [*names, *_joined_by_name(source, names)])), _tables(source))
+    tables = {alias_of(table).lower() for table in tables_of(source)}
+    cut = _Cut(Counter(map(str.lower, [*names, *_joined_by_name(source, names)])), tables)
     groups = [group for group in _groups(tree, cut.names) if _mentions(group)]
-    if _has_group_by(tree) and not groups:
+    if has_group_by(tree) and not groups:
         raise Inseparable  # a constant group exists only if there are rows, which a partial step would hide
     for key in keys:
         holders = [group for group in groups if group.get("column_names", [""])[-1].lower() == key.lower()]
@@ -186,12 +191,6 @@ def _selecting(tree: Node, groups: list[Node], others: list[Node]) -> Node:
     }
 
 
-def _tables(source: Node) -> set[str]:
-    if kind(source) == "JOIN":
-        return _tables(source["left"]) | _tables(source["right"])
-    return {(source["alias"] or source.get("table_name", "")).lower()}
-
-
 def _joined_by_name(source: Node, names: Sequence[str]) -> list[str]:
     """Columns that `*` shows once, though both sides of a join may have them."""
     if kind(source) != "JOIN":
@@ -202,7 +201,7 @@ def _joined_by_name(source: Node, names: Sequence[str]) -> list[str]:
 
 def _groups(tree: Node, names: Counter[str]) -> list[Node]:
     items = tree["select_list"]
-    if _groups_by_all(tree):
+    if groups_by_all(tree):
         return [item for item in items if not any(map(_is_aggregate, walk(item)))]
     by_alias = {item["alias"].lower(): item for item in items if item["alias"].lower() not in names}
     return [
@@ -211,14 +210,6 @@ def _groups(tree: Node, names: Counter[str]) -> list[Node]:
         else by_alias.get(_bare_name(term), term)
         for term in tree["group_expressions"]
     ]
-
-
-def _has_group_by(tree: Node) -> bool:
-    return bool(tree["group_expressions"]) or _groups_by_all(tree)
-
-
-def _groups_by_all(tree: Node) -> bool:
-    return bool(tree["aggregate_handling"] == _BY_ALL)
 
 
 def _is_aggregate(node: Node) -> bool:

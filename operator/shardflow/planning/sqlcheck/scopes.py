@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shardflow.errors import InputError
-from shardflow.planning.sqlcheck.tree import ROW, Node, kind, walk
+from shardflow.planning.sqlcheck.tree import ROW, Node, alias_of, kind, tables_of, walk
 
 NUMBERED = " with _row"
 _QUERIES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE"}
@@ -25,8 +25,7 @@ class Source:
 
     @property
     def alias(self) -> str:
-        name: str = self.table.get("alias") or self.table.get("table_name", "")
-        return name
+        return alias_of(self.table)
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ def scopes(tree: Node, inputs: Collection[str]) -> list[Scope]:
             pending.append((entry["value"]["query_node"], ctes))
             ctes = {**ctes, entry["key"].lower(): entry["value"]}
         if kind(query) == "SELECT_NODE":
-            found.append(Scope(query, [_source(table, inputs, ctes) for table in _tables(query["from_table"])]))
+            found.append(Scope(query, [_source(table, inputs, ctes) for table in tables_of(query["from_table"])]))
         clauses = [clause for name, clause in query.items() if name != "cte_map"]
         nested = walk(clauses, lambda node: kind(node) not in _QUERIES)
         pending.extend((node, ctes) for node in nested if kind(node) in _QUERIES)
@@ -118,14 +117,6 @@ def expose_row(tree: Node, inputs: Collection[str]) -> None:
             scope.number_rows()
         else:
             scope.hide_row()
-
-
-def _tables(table: Node) -> Iterator[Node]:
-    if kind(table) == "JOIN":
-        yield from _tables(table["left"])
-        yield from _tables(table["right"])
-    else:
-        yield table
 
 
 def _source(table: Node, inputs: Collection[str], ctes: Mapping[str, Node]) -> Source:

@@ -29,6 +29,7 @@ from shardflow.planning.sqlcheck.tree import (
     copied,
     essence,
     function_name,
+    has_group_by,
     kind,
     modifier,
     walk,
@@ -104,10 +105,6 @@ def _tie_break(terms: list[Node], is_one_value: bool = False) -> Node:
     return ascending(call("struct_pack", **{TIE_BREAK: terms[0] if is_one_value else call("row", *terms)}))
 
 
-def _is_grouped(scope: Scope) -> bool:
-    return bool(scope.select["group_expressions"]) or scope.select["aggregate_handling"] == "FORCE_AGGREGATES"
-
-
 def _positions(scope: Scope) -> tuple[list[Node], bool]:
     """The `_row` of each source that has one, and whether together they identify a row."""
     if scope.cannot_hide_row():
@@ -119,7 +116,7 @@ def _positions(scope: Scope) -> tuple[list[Node], bool]:
 
 def _identity(scope: Scope) -> list[Node]:
     """Terms that differ between any two different rows that this SELECT's windows see."""
-    if _is_grouped(scope):
+    if has_group_by(scope.select):
         groups = [group for group in scope.select["group_expressions"] if group["class"] != "CONSTANT"]
         selected = scope.select["select_list"] if groups != scope.select["group_expressions"] or not groups else []
         plain = [item for item in selected if all(node.get("class") != "WINDOW" for node in walk(item))]
@@ -160,11 +157,11 @@ def _order_window(window: Node, windows: list[Node], scope: Scope) -> None:
         if from_inputs or window["orders"] or window["arg_orders"] or name not in SEQUENCES:
             window["arg_orders"] += [*copied(window["orders"]), _tie_break(_identity(scope))]
         return
-    if not window["orders"] and (_is_grouped(scope) or not from_inputs):
+    if not window["orders"] and (has_group_by(scope.select) or not from_inputs):
         return
     # Equal rows could be numbered one way by one window and the other way by the next.
     if (
-        not (from_inputs or _is_grouped(scope))
+        not (from_inputs or has_group_by(scope.select))
         and len({_sorting(other) for other in windows if _counts_rows(other)}) > 1
     ):
         return

@@ -10,6 +10,7 @@ Node = dict[str, Any]
 T = TypeVar("T")
 
 ROW = "_row"
+BY_ALL = "FORCE_AGGREGATES"  # how a tree says GROUP BY ALL
 _BRANCHES = (dict, list)
 _INCIDENTAL = {"alias", "query_location", "query_location_length"}
 
@@ -106,6 +107,28 @@ def ascending(expression: Node) -> Node:
 def modifier(query: Node, name: str) -> Node | None:
     """A query's ORDER, LIMIT or DISTINCT clause."""
     return next((clause for clause in query["modifiers"] if kind(clause).startswith(name)), None)
+
+
+def groups_by_all(select: Node) -> bool:
+    return bool(select["aggregate_handling"] == BY_ALL)
+
+
+def has_group_by(select: Node) -> bool:
+    return bool(select["group_expressions"]) or groups_by_all(select)
+
+
+def tables_of(source: Node) -> Iterator[Node]:
+    """The entries of a FROM clause, without the joins between them."""
+    if kind(source) == "JOIN":
+        yield from tables_of(source["left"])
+        yield from tables_of(source["right"])
+    else:
+        yield source
+
+
+def alias_of(table: Node) -> str:
+    name: str = table.get("alias") or table.get("table_name", "")
+    return name
 
 
 def quoted(name: str) -> str:
